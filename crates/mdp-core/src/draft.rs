@@ -1,0 +1,166 @@
+//! Dynamics as plain arrays, before they are checked.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::engine::parallel::Ragged;
+use crate::engine::{parallel, sum};
+use crate::{ActionSets, Dynamics, Error, Fault, MASS_TOLERANCE, MAX_INDEX, Result};
+
+/// The outcomes of every pair, unchecked. [`Draft::build`] turns them into [`Dynamics`] without copying.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Draft {
+    /// The pairs.
+    pub actions: ActionSets,
+    /// Pair `p` has the outcomes `first_outcome[p]..first_outcome[p + 1]`.
+    pub first_outcome: Vec<usize>,
+    /// Each outcome's next state. A pair may repeat one.
+    pub next: Vec<u32>,
+    /// Each outcome's probability.
+    pub probability: Vec<f64>,
+}
+
+/// Where [`Draft::from_columns`] moved the rows of a table.
+#[derive(Clone, Debug)]
+pub struct RowOrder(Option<Vec<usize>>);
+
+impl RowOrder {
+    /// The row that became an outcome.
+    pub fn row(&self, outcome: usize) -> usize {
+        self.0.as_ref().map_or(outcome, |rows| rows[outcome])
+    }
+
+    /// Puts another column of the table into the order of the outcomes.
+    pub fn apply<T: Copy + Send + Sync>(&self, column: Vec<T>) -> Vec<T> {
+        match &self.0 {
+            Some(rows) => rows.par_iter().with_min_len(parallel::GRAIN).map(|&row| column[row]).collect(),
+            None => column,
+        }
+    }
+}
+
+impl Draft {
+    /// Groups a table with one row per outcome, in any order. A state's actions keep the order in which they
+    /// first appear, and a state without rows is terminal.
+    pub fn from_columns(
+        states: usize,
+        state: &[u32],
+        action: &[u32],
+        next: Vec<u32>,
+        probability: Vec<f64>,
+    ) -> Result<(Self, RowOrder)> {
+        Error::unless_within("states", states, MAX_INDEX)?;
+        for (what, found) in
+            [("action", action.len()), ("next", next.len()), ("probability", probability.len())]
+        {
+            Error::unless_length(what, found, state.len())?;
+        }
+        let mut first_row = vec![0; states + 1];
+        for &s in state {
+            Error::unless_state(s as usize, states)?;
+            first_row[s as usize + 1] += 1;
+        }
+        parallel::accumulate(&mut first_row);
+        let mut rows: Vec<usize> = (0..state.len()).collect();
+        if !state.is_sorted() {
+            let mut free = first_row.clone();
+            for (row, &s) in state.iter().enumerate() {
+                rows[free[s as usize]] = row;
+                free[s as usize] += 1;
+            }
+        }
+        let start = |state: usize| first_row[state];
+        parallel::for_each(0..states, start, Ragged::new(&mut rows, &start), |states, mut rows| {
+            states.for_each(|state| sort_rows(rows.row(state), action, &next));
+        });
+
+        let (mut first_pair, mut actions, mut first_outcome) = (vec![0], Vec::new(), vec![0]);
+        for ends in first_row.windows(2) {
+            for pair in rows[ends[0]..ends[1]].chunk_by(|&a, &b| action[a] == action[b]) {
+                actions.push(action[pair[0]]);
+                first_outcome.push(first_outcome[first_outcome.len() - 1] + pair.len());
+            }
+            Error::unless_within("state-action pairs", actions.len(), MAX_INDEX)?;
+            first_pair.push(actions.len() as u32);
+        }
+        let order = RowOrder((!rows.is_sorted()).then_some(rows));
+        let actions = ActionSets::new(first_pair, actions)?;
+        Ok((
+            Self { actions, first_outcome, next: order.apply(next), probability: order.apply(probability) },
+            order,
+        ))
+    }
+
+    /// The outcomes of a pair.
+    pub fn outcomes(&self, pair: usize) -> Range<usize> {
+        self.first_outcome[pair]..self.first_outcome[pair + 1]
+    }
+
+    /// Checks the draft. Each pair's probabilities must sum to within [`MASS_TOLERANCE`] of 1.
+    pub fn build(self) -> Result<Dynamics> {
+        Dynamics::checked(self, MASS_TOLERANCE)
+    }
+
+    /// Like [`build`](Self::build), but the probabilities are weights with any positive sum.
+    pub fn build_normalized(self) -> Result<Dynamics> {
+        Dynamics::checked(self, f64::MAX)
+    }
+
+    /// Every pair that [`build`](Self::build) would refuse, with the reason.
+    pub fn faults(&self) -> Result<impl Iterator<Item = (usize, Fault)>> {
+        self.check_shape()?;
+        Ok((0..self.actions.pair_count())
+            .filter_map(|pair| Some((pair, self.mass(pair, MASS_TOLERANCE).err()?))))
+    }
+
+    pub(crate) fn check_shape(&self) -> Result<()> {
+        Error::unless_length("first_outcome", self.first_outcome.len(), self.actions.pair_count() + 1)?;
+        Error::unless_length("probability", self.probability.len(), self.next.len())?;
+        let first = &self.first_outcome;
+        if first[0] != 0 || !first.is_sorted() || first[first.len() - 1] != self.next.len() {
+            return Err(Error::Malformed("the pairs' offsets must ascend from 0 to the number of outcomes"));
+        }
+        Ok(())
+    }
+
+    /// The sum of a pair's probabilities, if the pair is valid.
+    pub(crate) fn mass(&self, pair: usize, tolerance: f64) -> Result<f64, Fault> {
+        let (next, probability) = (&self.next[self.outcomes(pair)], &self.probability[self.outcomes(pair)]);
+        if let Some(&last) = next.iter().max().filter(|&&last| last as usize >= self.actions.state_count()) {
+            return Err(Fault::NextState(last as usize));
+        }
+        crate::distribution::mass(probability, tolerance).map_err(|(_, fault)| fault)
+    }
+
+    /// The same rows with each next state once, in order, and probabilities divided by their sum.
+    pub(crate) fn merged(&self) -> (Vec<usize>, Vec<u32>, Vec<f64>) {
+        let (mut first, mut next, mut probability) = (vec![0], Vec::new(), Vec::new());
+        let mut row = Vec::new();
+        for pair in 0..self.actions.pair_count() {
+            row.clear();
+            row.extend(self.outcomes(pair).map(|o| (self.next[o], self.probability[o])));
+            row.sort_by_key(|&(next, _)| next);
+            let mass = sum::of(&self.probability[self.outcomes(pair)]);
+            for same in row.chunk_by(|a, b| a.0 == b.0) {
+                next.push(same[0].0);
+                probability.push(sum::by(same.len(), |i| same[i].1) / mass);
+            }
+            first.push(next.len());
+        }
+        (first, next, probability)
+    }
+}
+
+/// Sorts one state's rows by the first appearance of their action, then by next state.
+fn sort_rows(rows: &mut [usize], action: &[u32], next: &[u32]) {
+    if !rows.is_sorted_by_key(|&row| action[row]) {
+        let mut rank = foldhash::HashMap::default();
+        rows.iter().for_each(|&row| _ = rank.entry(action[row]).or_insert(row));
+        rows.sort_by_cached_key(|&row| rank[&action[row]]);
+    }
+    for pair in rows.chunk_by_mut(|&a, &b| action[a] == action[b]) {
+        pair.sort_by_key(|&row| next[row]);
+    }
+}

@@ -1,0 +1,15 @@
+//! The graph of a Bellman operator, whose edges are the positive weights. Nothing here recurses.
+
+mod attractor;
+mod components;
+mod ends;
+mod predecessors;
+
+pub use attractor::{can_reach, cannot_avoid, steer, surely_reach};
+pub use components::Groups;
+pub use components::components;
+pub use ends::{EndComponents, end_components};
+pub use predecessors::Predecessors;
+
+/// The index of something that is absent.
+pub const NONE: u32 = u32::MAX;

@@ -1,0 +1,49 @@
+//! The edges, reversed.
+
+use crate::engine::{Bellman, parallel};
+
+/// For each state, the pairs of other states that lead to it.
+#[derive(Debug)]
+pub struct Predecessors {
+    first: Vec<usize>,
+    /// Each pair, with the weight that it gives to the state.
+    edges: Vec<(u32, f32)>,
+    owner: Vec<u32>,
+}
+
+impl Predecessors {
+    /// Reverses an operator's edges, leaving out self-loops.
+    pub fn of(bellman: &Bellman) -> Self {
+        let states = bellman.state_count();
+        let owner = bellman.map_pairs(|state, _| state as u32);
+        let edges_of = |pair: usize| {
+            let state = owner[pair] as usize;
+            bellman.successors(pair).filter(move |&(next, _)| next != state)
+        };
+        // Counts sit two places up, so that filling moves each offset down into its own place.
+        let mut first = vec![0; states + 2];
+        (0..owner.len()).for_each(|pair| edges_of(pair).for_each(|(next, _)| first[next + 2] += 1));
+        parallel::accumulate(&mut first);
+        let mut edges = vec![(0, 0.0); first[states + 1]];
+        for pair in 0..owner.len() {
+            edges_of(pair).for_each(|(next, weight)| {
+                edges[first[next + 1]] = (pair as u32, weight as f32);
+                first[next + 1] += 1;
+            });
+        }
+        Self { first, edges, owner }
+    }
+
+    /// The state, pair and rounded weight of each edge into `state`.
+    #[inline(always)]
+    pub fn leading_to(&self, state: usize) -> impl Iterator<Item = (usize, usize, f32)> + use<'_> {
+        let edges = &self.edges[self.first[state]..self.first[state + 1]];
+        edges.iter().map(|&(pair, weight)| (self.owner(pair as usize), pair as usize, weight))
+    }
+
+    /// The state of a pair.
+    #[inline(always)]
+    pub fn owner(&self, pair: usize) -> usize {
+        self.owner[pair] as usize
+    }
+}

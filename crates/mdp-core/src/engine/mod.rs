@@ -1,0 +1,18 @@
+//! The machinery beneath the solver crates. It is not a stable interface, and users do not need it.
+
+mod backup;
+mod bellman;
+pub mod graph;
+mod kernel;
+mod lowering;
+mod mixing;
+pub mod parallel;
+mod sliced;
+pub mod sum;
+mod writer;
+
+pub use backup::{Backup, Change, Window, first_at_least};
+pub use bellman::{Bellman, Signs};
+pub use kernel::{Rows, Scalar, vectorized};
+pub use sliced::Sliced;
+pub use writer::Writer;

@@ -1,0 +1,316 @@
+//! Finding values with a small residual. Nothing here is trusted: a fault can cost time, but not correctness.
+//!
+//! The search is inexact policy iteration. It starts with the cheapest way to evaluate a policy, and moves to the
+//! next when it sees that one converge slowly.
+
+mod krylov;
+mod order;
+mod sweeps;
+
+use std::borrow::Cow;
+
+use mdp_core::engine::graph::{self, Predecessors};
+use mdp_core::engine::{Bellman, sum};
+use mdp_core::{Result, Tolerance, Watch};
+
+use crate::Method;
+use crate::certificate::Residual;
+use crate::component::Goal;
+use crate::elimination::{Factors, Ordering};
+use crate::reduction::{Loops, Place, Reduction, places};
+
+/// The residual to reach.
+#[derive(Clone, Copy)]
+pub(crate) struct Aim<'a> {
+    pub(crate) absolute: f64,
+    /// A share of the largest |value|, if that allows more.
+    pub(crate) of_largest: f64,
+    pub(crate) unit: Unit<'a>,
+}
+
+/// What each state's residual is measured in.
+#[derive(Clone, Copy)]
+pub(crate) enum Unit<'a> {
+    One,
+    /// Its own value.
+    Value,
+    Given(&'a [f64]),
+}
+
+impl<'a> Aim<'a> {
+    pub(crate) fn target(&self, values: &[f64]) -> f64 {
+        if self.of_largest == 0.0 {
+            self.absolute
+        } else {
+            self.absolute.max(self.of_largest * sum::largest(values))
+        }
+    }
+
+    fn units(&self, values: &[f64]) -> Option<Cow<'a, [f64]>> {
+        match self.unit {
+            Unit::One => None,
+            Unit::Value => Some(magnitudes(values).into()),
+            Unit::Given(units) => Some(units.into()),
+        }
+    }
+
+    fn measure<'b>(&self, bellman: &'b Bellman, values: Vec<f64>) -> Result<Residual<'b>> {
+        let (units, target) = (self.units(&values), self.target(&values));
+        Residual::of(bellman, values, units.as_deref(), target / 4.0)
+    }
+}
+
+/// |v|, kept clear of underflow.
+pub(crate) fn magnitudes(values: &[f64]) -> Vec<f64> {
+    values.iter().map(|value| value.abs().max(Tolerance::FLOOR / 1e6)).collect()
+}
+
+/// How a policy is evaluated.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Evaluation {
+    /// By one backup, which makes the search value iteration.
+    Backup,
+    Sweeps,
+    Krylov,
+    Elimination,
+}
+
+/// A search, which remembers what it has learned about one pattern of transitions.
+pub(crate) struct Search<'a> {
+    evaluation: Option<Evaluation>,
+    /// The states in an order that values flow along, once that has proved necessary.
+    order: Option<Vec<u32>>,
+    /// Whether to give up instead of looking for such an order.
+    impatient: bool,
+    /// Whether elimination has been found to take too long.
+    too_dense: bool,
+    mixes_slowly: bool,
+    method: Method,
+    watch: Watch<'a>,
+}
+
+enum Ending<'b> {
+    Finished(Residual<'b>),
+    NeedsOrder,
+}
+
+/// Up to this many states, elimination is quicker than any iteration.
+const FEW_STATES: usize = 40;
+
+impl<'a> Search<'a> {
+    pub(crate) fn new(goal: Goal<'a>) -> Self {
+        let Goal { method, watch, mixes_slowly, .. } = goal;
+        Self {
+            evaluation: None,
+            order: None,
+            impatient: false,
+            too_dense: false,
+            mixes_slowly,
+            method,
+            watch,
+        }
+    }
+
+    pub(crate) fn impatient(goal: Goal<'a>) -> Self {
+        Self { impatient: true, ..Self::new(goal) }
+    }
+
+    /// Improves `start` until the aim is met or progress ends. Only an impatient search gives nothing.
+    pub(crate) fn run<'b>(
+        &mut self,
+        bellman: &'b Bellman,
+        start: Option<Vec<f64>>,
+        aim: Aim,
+    ) -> Result<Option<Residual<'b>>> {
+        let states = bellman.state_count();
+        let evaluation = *self.evaluation.get_or_insert(match self.method {
+            Method::ValueIteration => Evaluation::Backup,
+            _ if states <= FEW_STATES => Evaluation::Elimination,
+            Method::PolicyIteration => Evaluation::Krylov,
+            Method::Automatic => Evaluation::Sweeps,
+        });
+        let skip_sweeps =
+            evaluation == Evaluation::Sweeps && (self.mixes_slowly || matches!(aim.unit, Unit::Value));
+        let mut start = start;
+        if self.order.is_none() {
+            if !skip_sweeps
+                && let Ending::Finished(found) =
+                    self.improve(bellman, start.clone().unwrap_or_else(|| vec![0.0; states]), aim)?
+            {
+                return Ok(Some(found));
+            }
+            if self.impatient {
+                return Ok(None);
+            }
+            let (order, estimates) = order::by_estimated_value(bellman);
+            (self.order, self.evaluation) = (Some(order), Some(Evaluation::Krylov));
+            start = start.or(Some(estimates));
+        }
+        let order = self.order.clone().unwrap_or_default();
+        let place = places(states, &order);
+        let permuted =
+            |values: &[f64], by: &[u32]| by.iter().map(|&state| values[state as usize]).collect::<Vec<f64>>();
+        let ordered = Reduction::of_states(
+            bellman,
+            &order,
+            Loops::DivideOut,
+            |state| Place::Inside(place[state]),
+            |_| true,
+        )
+        .bellman;
+        let units = if let Unit::Given(units) = aim.unit { Some(permuted(units, &order)) } else { None };
+        let inner_aim = Aim { unit: units.as_deref().map_or(aim.unit, Unit::Given), ..aim };
+        let start = start.map_or_else(|| vec![0.0; states], |start| permuted(&start, &order));
+        let Ending::Finished(found) = self.improve(&ordered, start, inner_aim)? else { return Ok(None) };
+        aim.measure(bellman, permuted(found.values(), &place)).map(Some)
+    }
+
+    fn improve<'b>(&mut self, bellman: &'b Bellman, mut values: Vec<f64>, aim: Aim) -> Result<Ending<'b>> {
+        let (may_be_endless, mut predecessors) = (bellman.leak_range().0 == 0.0 && !bellman.is_chain(), None);
+        let (mut progress, mut last_choice) = (Progress::default(), Vec::new());
+        let mut workspace = krylov::Workspace::default();
+        loop {
+            self.watch.tick("iterating")?;
+            if self.order.is_some() && !bellman.is_chain() && progress.unsettled() {
+                order::gauss_seidel(bellman, &mut values);
+            }
+            let residual = aim.measure(bellman, values)?;
+            let (target, observed) = (aim.target(residual.values()), residual.observed());
+            let noise = residual.proven() - observed;
+            let changed = residual.choice().iter().zip(&last_choice).filter(|(new, old)| new != old).count();
+            let changed = if last_choice.is_empty() && !bellman.is_chain() {
+                1.0
+            } else {
+                changed as f64 / bellman.state_count() as f64
+            };
+            let evaluation = self.evaluation.unwrap_or(Evaluation::Backup);
+            progress.record(observed, changed > 0.0 && observed > 1e3 * noise);
+            if residual.proven() <= target || observed <= noise / 8.0 {
+                return Ok(Ending::Finished(residual));
+            }
+            let stalled = match evaluation {
+                Evaluation::Backup => progress.rounds * (bellman.entry_count() + 100) > 20_000_000_000,
+                _ => progress.idle >= 3 || progress.rounds > 1000 + bellman.state_count(),
+            };
+            let unordered = self.order.is_none()
+                && self.method == Method::Automatic
+                && bellman.state_count() > FEW_STATES;
+            if stalled && observed <= 32.0 * noise {
+                return Ok(Ending::Finished(residual));
+            } else if unordered && (stalled || progress.rounds > 30) {
+                return Ok(Ending::NeedsOrder);
+            } else if stalled && evaluation == Evaluation::Krylov && !self.too_dense {
+                (self.evaluation, progress) = (Some(Evaluation::Elimination), Progress::default());
+            } else if stalled {
+                return Ok(Ending::Finished(residual));
+            }
+
+            let units = aim.units(residual.values());
+            let (mut steps, mut choice);
+            (values, steps, choice) = residual.into_parts();
+            last_choice.clone_from(&choice);
+            if may_be_endless && matches!(evaluation, Evaluation::Krylov | Evaluation::Elimination) {
+                for state in make_end(bellman, &mut predecessors, &mut choice) {
+                    steps[state] = bellman.action_value(choice[state] as usize, |next| (values[next], 0.0)).0
+                        - values[state];
+                }
+            }
+            let exact = self.method == Method::PolicyIteration;
+            let reduction = if exact { 0.0 } else { progress.forcing(changed) }
+                .max((target - noise).max(noise / 4.0) / 3.0 / observed)
+                .min(0.3);
+            let policy =
+                Correction { bellman, choice: &choice, steps: &steps, units: units.as_deref(), reduction };
+            match self.evaluation.unwrap_or(evaluation) {
+                Evaluation::Backup => values.iter_mut().zip(&steps).for_each(|(value, step)| *value += step),
+                Evaluation::Sweeps if sweeps::correct(&policy, &mut values, self.watch)? => {}
+                // With many actions, finding an order costs far more than evaluating without one.
+                Evaluation::Sweeps if bellman.pair_count() < 16 * bellman.state_count() => {
+                    return Ok(Ending::NeedsOrder);
+                }
+                Evaluation::Sweeps | Evaluation::Krylov => {
+                    self.evaluation = Some(Evaluation::Krylov);
+                    workspace.correct(&policy, &mut values, self.watch)?;
+                }
+                Evaluation::Elimination => match eliminate(bellman, &choice, self.watch)? {
+                    Some(exact) => values = exact,
+                    None => (self.evaluation, self.too_dense) = (Some(Evaluation::Krylov), true),
+                },
+            }
+        }
+    }
+}
+
+/// The correction e = steps + W e under a policy, wanted to within `reduction` of the steps.
+struct Correction<'a> {
+    bellman: &'a Bellman<'a>,
+    choice: &'a [u32],
+    steps: &'a [f64],
+    units: Option<&'a [f64]>,
+    reduction: f64,
+}
+
+#[derive(Default)]
+struct Progress {
+    rounds: usize,
+    best: Option<f64>,
+    /// Rounds since the residual last halved.
+    since_best: usize,
+    /// Those of them in which the policy did not really change either.
+    idle: usize,
+    changing: bool,
+}
+
+impl Progress {
+    fn record(&mut self, residual: f64, changing: bool) {
+        self.rounds += 1;
+        self.changing = changing;
+        if self.best.is_none_or(|best| residual < best / 2.0) {
+            (self.best, self.since_best, self.idle) = (Some(residual), 0, 0);
+        } else {
+            self.since_best += 1;
+            self.idle = if changing { 0 } else { self.idle + 1 };
+        }
+    }
+
+    fn unsettled(&self) -> bool {
+        self.rounds == 0 || self.changing
+    }
+
+    /// How far to reduce the residual. A policy that is about to change is not worth evaluating well, but one that
+    /// keeps changing without progress may be misled by the inexactness.
+    fn forcing(&self, changed: f64) -> f64 {
+        changed.clamp(0.0, 0.05) * 0.3_f64.powi(self.since_best as i32 / 4)
+    }
+}
+
+fn eliminate(bellman: &Bellman, choice: &[u32], watch: Watch) -> Result<Option<Vec<f64>>> {
+    let Some(order) = Ordering::of(bellman, choice) else { return Ok(None) };
+    let factors = Factors::<f64>::new(bellman, choice, &order, &mut { Ordering::BUDGET }, watch)?;
+    Ok(factors.map(|factors| factors.solve(|state| bellman.rewards()[choice[state] as usize]).0))
+}
+
+/// Changes a policy where it would never end, and returns the states changed.
+pub(crate) fn make_end(
+    bellman: &Bellman,
+    predecessors: &mut Option<Predecessors>,
+    choice: &mut [u32],
+) -> Vec<usize> {
+    let mut ends = vec![false; choice.len()];
+    let mut open: Vec<usize> = (0..choice.len()).collect();
+    // In a good order a few passes settle nearly every policy, without the reversed graph.
+    for _ in 0..4 {
+        open.retain(|&state| {
+            let pair = choice[state] as usize;
+            ends[state] = bellman.leak(pair) > 0.0 || bellman.successors(pair).any(|(next, _)| ends[next]);
+            !ends[state]
+        });
+    }
+    if !open.is_empty() {
+        let before = choice.to_vec();
+        let predecessors = predecessors.get_or_insert_with(|| Predecessors::of(bellman));
+        graph::steer(bellman, predecessors, choice, ends, |_| true, |pair| bellman.leak(pair) > 0.0);
+        open.retain(|&state| choice[state] != before[state]);
+    }
+    open
+}
