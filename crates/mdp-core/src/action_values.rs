@@ -57,6 +57,11 @@ impl ActionValues {
         self.actions.pairs(state).filter(|&pair| self.best[pair]).map(|pair| self.actions.action(pair))
     }
 
+    /// The pairs that the values belong to.
+    pub fn actions(&self) -> &ActionSets {
+        &self.actions
+    }
+
     /// One value per pair.
     pub fn values(&self) -> &[f64] {
         &self.values

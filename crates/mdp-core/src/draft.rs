@@ -111,8 +111,12 @@ impl Draft {
     /// Every pair that [`build`](Self::build) would refuse, with the reason.
     pub fn faults(&self) -> Result<impl Iterator<Item = (usize, Fault)>> {
         self.check_shape()?;
-        Ok((0..self.actions.pair_count())
-            .filter_map(|pair| Some((pair, self.mass(pair, MASS_TOLERANCE).err()?))))
+        let faults = |pairs: Range<usize>| -> Vec<_> {
+            pairs.filter_map(|pair| Some((pair, self.mass(pair, MASS_TOLERANCE).err()?))).collect()
+        };
+        Ok(parallel::pieces(0..self.actions.pair_count(), |pair| self.first_outcome[pair], faults)
+            .into_iter()
+            .flatten())
     }
 
     pub(crate) fn check_shape(&self) -> Result<()> {

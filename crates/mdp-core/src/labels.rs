@@ -92,6 +92,11 @@ impl Labels {
         self.len() == 0
     }
 
+    /// Whether the labels were given as integers.
+    pub fn are_integers(&self) -> bool {
+        !matches!(self.0, Names::Texts(_))
+    }
+
     /// The label of an index.
     ///
     /// # Panics

@@ -1,1 +1,29 @@
-//! x
+//! The `mdp` command, and the readers and writers behind it.
+//!
+//! [`Model::read`] turns a file into dynamics with labels, from which tasks for `mdp-horizon` and `mdp-discount`
+//! are made:
+//!
+//! ```
+//! use mdp_tools::{Model, ReadOptions};
+//!
+//! let shop = Model::read("example:inventory:capacity=20", &ReadOptions::default())?;
+//! let best = mdp_discount::solve(&shop.task(None, Some(0.95))?)?;
+//! let order = best.action(shop.state("0")?).map(|action| shop.actions.get(action));
+//! println!("with nothing in stock, order {}", order.unwrap());
+//! # Ok::<(), mdp_tools::Error>(())
+//! ```
+
+pub mod cli;
+mod error;
+pub mod examples;
+mod model;
+mod npz;
+mod per_state;
+mod policy;
+mod source;
+mod table;
+mod write;
+
+pub use error::{Error, MAX_FAULTS, Result};
+pub use model::{Columns, Model, ReadOptions};
+pub use policy::PolicySource;

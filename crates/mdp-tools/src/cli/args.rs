@@ -1,0 +1,205 @@
+//! The commands and their options. Help and the command reference both come from here.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use encoding_rs::Encoding;
+
+/// Exact answers for finite Markov decision processes
+///
+/// Every answer comes with a proven error bound. Exit status: 0 answered; 2 the call or an input is wrong; 3 the
+/// answer does not exist or could not be certified; 1 anything else.
+#[derive(Debug, Parser)]
+#[command(
+    name = "mdp",
+    version,
+    max_term_width = 100,
+    after_help = "Example:\n  mdp solve example:gridworld --gamma 0.99"
+)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) global: Global,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "General")]
+pub(crate) struct Global {
+    /// Print one JSON object instead of a summary
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+    /// Use N threads; this changes the time and never the result [default: all cores]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub(crate) threads: Option<u16>,
+    /// Read text files in this encoding, such as windows-1252 [default: UTF-8, or UTF-16 with a byte order mark]
+    #[arg(long, global = true, value_name = "NAME", value_parser = encoding)]
+    pub(crate) encoding: Option<&'static Encoding>,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Find the optimal values, and a policy that attains them
+    #[command(after_help = "Example:\n  mdp solve example:inventory --gamma 0.95")]
+    Solve(Solve),
+    /// Compute a policy's values
+    #[command(after_help = "Example:\n  mdp eval example:gridworld --policy uniform --horizon 20")]
+    Eval(Eval),
+    /// Follow the distribution of states forward under a policy
+    #[command(
+        after_help = "Example:\n  mdp rollout example:gridworld --policy uniform --horizon 10 --start 0:0"
+    )]
+    Rollout(Rollout),
+    /// Describe a model and its structure, or list all its faults
+    #[command(after_help = "Example:\n  mdp check example:gridworld")]
+    Check(Check),
+    /// List the built-in models, or write one to a file
+    #[command(after_help = "Example:\n  mdp example gridworld:size=10 -o grid.csv")]
+    Example(Example),
+}
+
+/// A model file, and how to read it.
+#[derive(Debug, Args)]
+pub(crate) struct ModelArgs {
+    /// A table (.csv, .tsv, .parquet), .npz arrays, a Gymnasium .json, a .drn file, or example:NAME
+    pub(crate) model: PathBuf,
+    /// Use the reward_NAME column, or the reward structure NAME
+    #[arg(long, value_name = "NAME", help_heading = "Model")]
+    pub(crate) reward: Option<String>,
+    /// Discount every transition that does not terminate by G
+    #[arg(long, value_name = "G", allow_negative_numbers = true, help_heading = "Model")]
+    pub(crate) gamma: Option<f64>,
+    /// Leave out the model's own discounts
+    #[arg(long, help_heading = "Model")]
+    pub(crate) ignore_gamma_column: bool,
+    /// Accept factors above 1, as in pricing kernels and growth
+    #[arg(long, help_heading = "Model")]
+    pub(crate) allow_gamma_above_one: bool,
+    /// End the process on entering STATE, whose value is then 0 (repeatable)
+    #[arg(long, value_name = "STATE", allow_negative_numbers = true, help_heading = "Model")]
+    pub(crate) terminal: Vec<String>,
+    /// Make every state without rows terminal
+    #[arg(long, help_heading = "Model")]
+    pub(crate) terminal_dead_ends: bool,
+    /// Rescale each action's probabilities to sum to 1, however far off they are
+    #[arg(long, help_heading = "Model")]
+    pub(crate) normalize: bool,
+}
+
+/// What `eval` and `solve` share.
+#[derive(Debug, Args)]
+pub(crate) struct Question {
+    #[command(flatten)]
+    pub(crate) model: ModelArgs,
+    /// Count H steps, t = 0 … H−1, with no discount unless one is given
+    #[arg(long, value_name = "H", value_parser = steps, allow_negative_numbers = true, help_heading = "Objective")]
+    pub(crate) horizon: Option<usize>,
+    /// Add the value of the state at time H, from a table `state, value`
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "horizon",
+        conflicts_with = "reach",
+        help_heading = "Objective"
+    )]
+    pub(crate) final_value: Option<PathBuf>,
+    /// The probability of reaching this state or named set (repeatable)
+    #[arg(long, value_name = "X", allow_negative_numbers = true, conflicts_with_all = ["until", "average"], help_heading = "Objective")]
+    pub(crate) reach: Vec<String>,
+    /// The reward until this state or named set; a policy that may miss it scores inf (repeatable)
+    #[arg(long, value_name = "X", allow_negative_numbers = true, conflicts_with_all = ["average", "horizon"], help_heading = "Objective")]
+    pub(crate) until: Vec<String>,
+    /// The long-run reward per step, and the bias
+    #[arg(long, conflicts_with_all = ["horizon", "q_values"], help_heading = "Objective")]
+    pub(crate) average: bool,
+    /// Also give the mean value from a state, a named set, `uniform`, or a table `state, probability`
+    #[arg(long, value_name = "START", allow_negative_numbers = true, help_heading = "Answer")]
+    pub(crate) start: Option<String>,
+    /// Also give each action's value, and each state's best actions
+    #[arg(long, help_heading = "Answer")]
+    pub(crate) q_values: bool,
+    /// The largest error to accept [default: 1e-8 of the largest value or reward; with a target, 1e-6 of each value]
+    #[arg(long, value_name = "ERROR", allow_negative_numbers = true, help_heading = "Answer")]
+    pub(crate) tolerance: Option<f64>,
+    /// Use a textbook method, for teaching or as a cross-check
+    #[arg(long, value_enum, default_value_t, conflicts_with_all = ["horizon", "average"], help_heading = "Answer")]
+    pub(crate) method: Method,
+    /// Write the results for each state to a .csv, .tsv, .parquet or .npz file
+    #[arg(short, long, value_name = "FILE", help_heading = "Answer")]
+    pub(crate) output: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+pub(crate) enum Method {
+    #[default]
+    Auto,
+    ValueIteration,
+    PolicyIteration,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Solve {
+    /// Treat rewards as costs
+    #[arg(long)]
+    pub(crate) minimize: bool,
+    #[command(flatten)]
+    pub(crate) question: Question,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Eval {
+    /// `uniform`, or a table `state, action[, probability][, t]`; a model without choices needs none
+    #[arg(long, value_name = "POLICY")]
+    pub(crate) policy: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) question: Question,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Rollout {
+    /// `uniform`, or a table `state, action[, probability][, t]`; a model without choices needs none
+    #[arg(long, value_name = "POLICY")]
+    pub(crate) policy: Option<PathBuf>,
+    /// Follow H steps, t = 0 … H−1
+    #[arg(long, value_name = "H", value_parser = steps, allow_negative_numbers = true)]
+    pub(crate) horizon: usize,
+    /// A state, a named set, `uniform`, or a table `state, probability` [default: the model's own]
+    #[arg(long, value_name = "START", allow_negative_numbers = true)]
+    pub(crate) start: Option<String>,
+    /// Add the value of the state at time H, from a table `state, value`
+    #[arg(long, value_name = "FILE")]
+    pub(crate) final_value: Option<PathBuf>,
+    /// The largest error in the return to accept [default: 1e-8 of the rewards' total size]
+    #[arg(long, value_name = "ERROR", allow_negative_numbers = true)]
+    pub(crate) tolerance: Option<f64>,
+    /// Write the occupancy of each stage, state and action to a .csv, .tsv, .parquet or .npz file
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) output: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) model: ModelArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Check {
+    #[command(flatten)]
+    pub(crate) model: ModelArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Example {
+    /// NAME, or NAME:key=value,key=value [default: list them all]
+    pub(crate) name: Option<String>,
+    /// Write the model to a .csv, .tsv, .parquet or .npz file [default: CSV on standard output]
+    #[arg(short, long, value_name = "FILE", requires = "name")]
+    pub(crate) output: Option<PathBuf>,
+}
+
+fn steps(text: &str) -> Result<usize, String> {
+    let valid = text.parse().ok().filter(|steps| (1..=mdp_horizon::MAX_STEPS).contains(steps));
+    valid.ok_or_else(|| format!("it must be a whole number of steps from 1 to {}", mdp_horizon::MAX_STEPS))
+}
+
+fn encoding(name: &str) -> Result<&'static Encoding, String> {
+    Encoding::for_label_no_replacement(name.as_bytes())
+        .ok_or_else(|| "try utf-8, utf-16le, windows-1252, shift_jis or gbk".into())
+}

@@ -1,0 +1,64 @@
+//! The command line.
+
+mod answer;
+mod answer_file;
+mod args;
+mod check;
+mod example;
+mod json;
+mod progress;
+mod question;
+mod rollout;
+mod session;
+mod summary;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use args::{Cli, Command};
+use clap::{CommandFactory, Parser};
+use session::Session;
+
+use crate::{Error, Result};
+
+/// The definition of every command, for generating documentation.
+pub fn command() -> clap::Command {
+    Cli::command()
+}
+
+/// Runs `mdp` with the arguments of this process.
+pub fn main() -> ExitCode {
+    exit_code(run(Cli::parse()))
+}
+
+pub(crate) fn exit_code(outcome: Result<()>) -> ExitCode {
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(Error::Output { source, .. }) if source.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(error) => {
+            error.to_string().lines().for_each(|line| session::tell("error", line));
+            ExitCode::from(error.exit_status())
+        }
+    }
+}
+
+fn run(Cli { command, global }: Cli) -> Result<()> {
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(global.threads.map_or(0, usize::from))
+        .use_current_thread();
+    pool.build_global().map_err(|error| {
+        Error::input(format!("cannot start the threads: {error}; pass a smaller --threads"))
+    })?;
+    let session = Session::new(global);
+    match command {
+        Command::Solve(solve) => {
+            question::run(&session, &solve.question, question::Role::Solve { minimize: solve.minimize })
+        }
+        Command::Eval(eval) => {
+            question::run(&session, &eval.question, question::Role::Eval { policy: eval.policy.as_deref() })
+        }
+        Command::Rollout(rollout) => rollout::run(&session, &rollout),
+        Command::Check(check) => check::run(&session, &check),
+        Command::Example(example) => example::run(&session, &example),
+    }
+}

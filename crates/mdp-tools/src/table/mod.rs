@@ -1,0 +1,244 @@
+//! The one reader of tables, whatever they hold: delimited text or Parquet, into typed columns.
+
+pub(crate) mod cell;
+mod dictionary;
+mod header;
+mod parquet;
+mod text;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use dictionary::{BLANK, Dictionary};
+use encoding_rs::Encoding;
+pub(crate) use header::{Extra, Field, Header, Kind, Schema, fields};
+
+use crate::error::Faults;
+use crate::{Error, Result, source};
+
+/// The cells of one column.
+#[derive(Debug)]
+pub(crate) enum Column {
+    /// Codes, and the texts that they stand for.
+    Labels(Vec<u32>, Dictionary),
+    /// NaN where a cell is blank or faulty.
+    Numbers(Vec<f64>),
+    Flags(Vec<bool>),
+}
+
+impl Column {
+    fn new(kind: Kind, room: usize) -> Self {
+        match kind {
+            Kind::Label => Self::Labels(Vec::with_capacity(room), Dictionary::default()),
+            Kind::Number => Self::Numbers(Vec::with_capacity(room)),
+            Kind::Flag => Self::Flags(Vec::with_capacity(room)),
+        }
+    }
+
+    /// Adds a cell of text. A cell that is refused leaves a stand-in, so that the columns stay in step.
+    #[inline(always)]
+    fn push_text(&mut self, text: &[u8], may_be_blank: bool, marks: &mut cell::Marks) -> Result<(), String> {
+        if text.is_empty() {
+            return self.push_blank(may_be_blank);
+        }
+        let pushed = match self {
+            Self::Labels(codes, dictionary) => dictionary.code_of_cell(text).map(|code| codes.push(code)),
+            Self::Numbers(numbers) => cell::number(text, marks).map(|number| numbers.push(number)),
+            Self::Flags(flags) => cell::flag(text).map(|flag| flags.push(flag)),
+        };
+        pushed.inspect_err(|_| _ = self.push_blank(true))
+    }
+
+    fn push_blank(&mut self, allowed: bool) -> Result<(), String> {
+        match self {
+            Self::Labels(codes, _) => codes.push(BLANK),
+            Self::Numbers(numbers) => numbers.push(f64::NAN),
+            Self::Flags(flags) => flags.push(false),
+        }
+        if allowed { Ok(()) } else { Err("the cell is empty; fill it in, or delete the row".into()) }
+    }
+}
+
+/// Consecutive rows, parsed.
+#[derive(Debug, Default)]
+pub(crate) struct Batch {
+    rows: usize,
+    /// One for each of the header's bound columns.
+    columns: Vec<Column>,
+    /// A row and its line, wherever a row does not follow on the next line.
+    lines: Vec<(usize, usize)>,
+    /// A line, and what is wrong there.
+    faults: Vec<(usize, String)>,
+}
+
+/// Where each row of a table is in its file.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Lines {
+    path: PathBuf,
+    /// What the file is divided into: lines or rows.
+    unit: &'static str,
+    jumps: Vec<(usize, usize)>,
+}
+
+impl Lines {
+    /// The file and line of a row.
+    pub(crate) fn place(&self, row: usize) -> String {
+        let (known, line) = self.jumps[self.jumps.partition_point(|jump| jump.0 <= row) - 1];
+        self.of_line(line + (row - known))
+    }
+
+    fn of_line(&self, line: usize) -> String {
+        format!("{}, {} {line}", self.path.display(), self.unit)
+    }
+}
+
+/// A table, or some rows of one. Its label columns share one dictionary.
+#[derive(Debug)]
+pub(crate) struct Table {
+    pub(crate) header: Header,
+    pub(crate) rows: usize,
+    pub(crate) dictionary: Dictionary,
+    pub(crate) lines: Lines,
+    /// Faulty cells, which hold stand-ins.
+    pub(crate) faults: Faults,
+    columns: Vec<Option<Column>>,
+}
+
+enum Reader {
+    Text(text::Reader),
+    Parquet(parquet::Reader),
+}
+
+impl Table {
+    /// Reads a whole table, which must have rows.
+    pub(crate) fn read(path: &Path, schema: &Schema, encoding: Option<&'static Encoding>) -> Result<Self> {
+        let table = Self::stream(path, schema, encoding, Dictionary::default(), |_| Ok(()))?;
+        if table.rows == 0 && table.faults.is_empty() {
+            return Err(Error::in_file(path, "there are no rows below the header"));
+        }
+        Ok(table)
+    }
+
+    /// Reads a table a few batches at a time, and lets `consume` [`clear`](Self::clear) the rows away as they come.
+    pub(crate) fn stream(
+        path: &Path,
+        schema: &Schema,
+        encoding: Option<&'static Encoding>,
+        dictionary: Dictionary,
+        mut consume: impl FnMut(&mut Self) -> Result<()> + Send,
+    ) -> Result<Self> {
+        let ((mut reader, header), unit) = match source::extension(path).as_str() {
+            "parquet" | "pq" => (
+                parquet::Reader::open(path, schema)
+                    .map(|(reader, header)| (Reader::Parquet(reader), header))?,
+                "row",
+            ),
+            _ => (
+                text::Reader::open(path, schema, encoding)
+                    .map(|(reader, header)| (Reader::Text(reader), header))?,
+                "line",
+            ),
+        };
+        let columns = header.bound.iter().map(|bound| Some(Column::new(bound.kind, 0))).collect();
+        let lines = Lines { path: path.into(), unit, jumps: Vec::new() };
+        let mut table =
+            Self { header: header.clone(), rows: 0, dictionary, lines, faults: Faults::default(), columns };
+        let mut parsed = Vec::new();
+        loop {
+            let read = || match &mut reader {
+                Reader::Text(reader) => reader.next_batches(&header),
+                Reader::Parquet(reader) => reader.next_batches(&header),
+            };
+            let (next, consumed) = rayon::join(read, || {
+                parsed.drain(..).try_for_each(|batch| table.append(batch))?;
+                consume(&mut table)
+            });
+            consumed?;
+            if table.faults.is_full() {
+                table.faults.add(String::new);
+                table.faults.check()?;
+            }
+            parsed = next?;
+            if parsed.is_empty() {
+                return Ok(table);
+            }
+        }
+    }
+
+    fn append(&mut self, batch: Batch) -> Result<()> {
+        for (line, fault) in batch.faults {
+            self.faults.add(|| format!("{}{fault}", self.lines.of_line(line)));
+        }
+        self.lines.jumps.extend(batch.lines.iter().map(|&(row, line)| (self.rows + row, line)));
+        self.rows += batch.rows;
+        let full = |_| Error::in_file(&self.lines.path, "the table does not fit in memory");
+        for (whole, part) in self.columns.iter_mut().flatten().zip(batch.columns) {
+            match (whole, part) {
+                (Column::Labels(codes, _), Column::Labels(mut new, dictionary)) => {
+                    self.dictionary.adopt(&dictionary, &mut new);
+                    extend(codes, new).map_err(full)?;
+                }
+                (Column::Numbers(numbers), Column::Numbers(new)) => extend(numbers, new).map_err(full)?,
+                (Column::Flags(flags), Column::Flags(new)) => extend(flags, new).map_err(full)?,
+                _ => unreachable!("a column keeps its kind"),
+            }
+        }
+        Ok(())
+    }
+
+    /// Forgets the rows so far.
+    pub(crate) fn clear(&mut self) {
+        self.columns = self.header.bound.iter().map(|bound| Some(Column::new(bound.kind, 0))).collect();
+        self.lines.jumps.clear();
+        self.rows = 0;
+    }
+
+    fn take(&mut self, name: &str) -> Option<Column> {
+        self.columns[self.header.bound.iter().position(|bound| bound.name == name)?].take()
+    }
+
+    /// Takes a column of label codes, if the table has it.
+    pub(crate) fn labels(&mut self, name: &str) -> Option<Vec<u32>> {
+        if let Some(Column::Labels(codes, _)) = self.take(name) { Some(codes) } else { None }
+    }
+
+    /// Takes a column of numbers, if the table has it.
+    pub(crate) fn numbers(&mut self, name: &str) -> Option<Vec<f64>> {
+        if let Some(Column::Numbers(numbers)) = self.take(name) { Some(numbers) } else { None }
+    }
+
+    /// Takes a column of flags, if the table has it.
+    pub(crate) fn flags(&mut self, name: &str) -> Option<Vec<bool>> {
+        if let Some(Column::Flags(flags)) = self.take(name) { Some(flags) } else { None }
+    }
+
+    /// Notes a fault in a row.
+    pub(crate) fn fault(&mut self, row: usize, message: impl FnOnce(&Dictionary) -> String) {
+        self.faults.add(|| format!("{}: {}", self.lines.place(row), message(&self.dictionary)));
+    }
+
+    /// Takes a column of whole numbers from 0 to `most`, with [`BLANK`] for a blank or faulty cell.
+    pub(crate) fn whole_numbers(&mut self, name: &str, most: u32) -> Option<Vec<u32>> {
+        let numbers = self.numbers(name)?;
+        let whole = |(row, number): (usize, f64)| {
+            if number.fract() == 0.0 && (0.0..=f64::from(most)).contains(&number) {
+                return number as u32;
+            } else if !number.is_nan() {
+                self.fault(row, |_| {
+                    format!("{name} is {number}, but must be a whole number from 0 to {most}")
+                });
+            }
+            BLANK
+        };
+        Some(numbers.into_iter().enumerate().map(whole).collect())
+    }
+}
+
+fn extend<T: Copy>(whole: &mut Vec<T>, part: Vec<T>) -> Result<(), std::collections::TryReserveError> {
+    if whole.is_empty() {
+        *whole = part;
+        return Ok(());
+    }
+    whole.try_reserve(part.len())?;
+    whole.extend_from_slice(&part);
+    Ok(())
+}
