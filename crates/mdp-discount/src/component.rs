@@ -91,7 +91,13 @@ pub(crate) fn solve(bellman: &Bellman, goal: Goal) -> Result<Certified> {
             })?;
             goal.keep_better(&mut best, refined);
         }
-        if !done(&best) {
+        // Elimination has a floor of its own, and is too dear to try below it.
+        let size = last.as_ref().map_or(1.0, |last| sum::largest(last.values()));
+        let floor = certificate::elimination_floor(bellman) * size;
+        let hopeless = best.is_some()
+            && floor > goal.tolerance.allowed(size, size.max(goal.largest_value).max(goal.largest_reward));
+        let overflows = last.is_none() && sum::largest(bellman.rewards()) > 1e250;
+        if !done(&best) && !hopeless && !overflows {
             let mut choice = last.as_ref().map_or_else(
                 || crate::settled::first_pairs(bellman, |_| true),
                 |last| last.choice().to_vec(),

@@ -58,7 +58,7 @@ impl Number for BigRational {
 
     fn cost(&self) -> f64 {
         let bits = self.numer().bits().max(self.denom().bits()) as f64;
-        1000.0 + bits * (30.0 + bits / 16.0)
+        2000.0 + bits * (80.0 + bits / 8.0)
     }
 }
 

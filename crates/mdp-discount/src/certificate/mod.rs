@@ -15,7 +15,7 @@ use mdp_core::engine::{Bellman, sum};
 use mdp_core::{Result, Sense, Tolerance, Values};
 pub(crate) use residual::{Residual, contracts};
 pub(crate) use shaping::refine;
-pub(crate) use stiff::by_elimination;
+pub(crate) use stiff::{by_elimination, elimination_floor};
 
 /// Covers the rounding in the arithmetic on a bound itself.
 const SAFETY: f64 = 1.0 + 1e-9;

@@ -13,10 +13,15 @@ use num_traits::{ToPrimitive, Zero};
 use super::Certified;
 use crate::elimination::{Factors, Number, Ordering};
 
+/// The share of a value that the errors in the operator itself leave uncertain.
+pub(crate) fn elimination_floor(bellman: &Bellman) -> f64 {
+    2.0 * bellman.state_count() as f64 * bellman.slack()
+}
+
 /// Solves a chain in doubles, and a problem with choices by policy iteration in exact fractions, starting from
 /// the policy `start`, which must end. Gives nothing where that would take too long.
 pub(crate) fn by_elimination(bellman: &Bellman, start: &[u32], watch: Watch) -> Result<Option<Certified>> {
-    let given = 2.0 * bellman.state_count() as f64 * bellman.slack();
+    let given = elimination_floor(bellman);
     let size = |pair: usize| bellman.rewards()[pair].abs() + bellman.reward_error(pair) / given;
     let cancels = bellman.reward_signs().are_mixed() || !bellman.reward_errors().is_empty();
     let sizes = cancels

@@ -12,6 +12,7 @@ use encoding_rs::Encoding;
 #[derive(Debug, Parser)]
 #[command(
     name = "mdp",
+    bin_name = "mdp",
     version,
     max_term_width = 100,
     after_help = "Example:\n  mdp solve example:gridworld --gamma 0.99"

@@ -1,0 +1,114 @@
+//! Models large enough for the iterative solvers and for threads.
+
+use mdp_core::{Dynamics, Policy, Task, Tolerance};
+use mdp_discount::{Method, Objective, Solver};
+use mdp_horizon::Horizon;
+use num_rational::BigRational;
+use proptest::prelude::*;
+use rand::RngExt;
+
+use crate::models::*;
+use crate::oracle::{Exact, Total, assert_covers};
+
+proptest! {
+    #![proptest_config(seeded(3))]
+
+    #[test]
+    fn one_and_two_threads_give_the_same_bits(seed: u64) {
+        for task in [garnet(9000, 0.99, seed).task(), grid(90, 0.999, seed).task(), grid(90, 1.0, seed).task()] {
+            let uniform = Policy::uniform(task.dynamics());
+            let answers = || {
+                let (best, plan) = (mdp_discount::solve(&task).unwrap(), Horizon::new(&task, 20).plan().unwrap());
+                let values = [(**best).clone(), (**plan).clone(), mdp_discount::evaluate(&task, &uniform).unwrap().into_values()];
+                (values, best.policy().clone(), plan.schedule().clone())
+            };
+            prop_assert!(on_threads(1, answers) == on_threads(2, answers));
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(40))]
+
+    /// With rewards v(s) − γ v(s′) less a loss that one action is spared, the optimal values are v exactly.
+    #[test]
+    fn the_iterative_solvers_cover_planted_values(seed: u64, shape in 0..3, digits in 2..10) {
+        let mut random = generator(seed);
+        let gamma = pick(&mut random, &[0.5, 1.0 - 1.0 / 64.0, 1.0 - 1.0 / 65536.0]);
+        let base = [garnet(400, gamma, seed), grid(20, gamma, seed), grid(20, 1.0, seed)][shape as usize].clone();
+        let v: Vec<f64> = (0..400).map(|_| f64::from(random.random_range(-1000..1000))).collect();
+        let mut model = base.map(|s, o| Outcome { reward: v[s] - o.gamma * v[o.next], ..o });
+        for (s, actions) in model.0.iter_mut().enumerate() {
+            // On the grids the spared action heads for the goal, so that it ends.
+            let spared = if s % 20 < s / 20 { 1 } else { 2 };
+            for (_, pair) in actions.iter_mut().enumerate().filter(|&(a, _)| a != spared) {
+                let loss = 0.5_f64.powi(random.random_range(0..12));
+                pair.iter_mut().for_each(|o| o.reward -= loss);
+            }
+        }
+        let found = Solver::new().tolerance(Tolerance::OfLargest(0.1_f64.powi(digits))).solve(&model.task()).unwrap();
+        assert_covers(&found, &v.iter().map(|&v| Total::Finite(BigRational::of(v))).collect::<Vec<_>>(), &seed);
+    }
+}
+
+#[test]
+fn the_three_methods_agree() {
+    for task in [garnet(300, 0.95, 1).task(), grid(15, 0.99, 1).task(), grid(15, 1.0, 1).task()] {
+        let automatic = mdp_discount::solve(&task).unwrap();
+        for method in [Method::ValueIteration, Method::PolicyIteration] {
+            let found = Solver::new().method(method).solve(&task).unwrap();
+            assert_close(found.values(), automatic.values(), found.error_bound() + automatic.error_bound());
+            assert_eq!(found.policy(), automatic.policy());
+        }
+    }
+}
+
+#[test]
+fn the_first_action_wins_the_ties_of_a_symmetric_grid() {
+    for gamma in [0.99, 1.0] {
+        let task = grid(30, gamma, 0).task().edit().with_reward(-1.0).build().unwrap();
+        let (best, plan) = (mdp_discount::solve(&task).unwrap(), Horizon::new(&task, 100).plan().unwrap());
+        // On the diagonal, right (1) and down (2) are equally good.
+        assert!((0..29).all(|i| best.action(31 * i) == Some(1) && plan.action(0, 31 * i) == Some(1)));
+    }
+}
+
+#[test]
+fn a_long_path_needs_no_stack() {
+    let n = 500_000;
+    let path = Dynamics::from_fn(n + 1, 2, |s, a| (s < n).then_some((s + a, 1.0))).unwrap();
+    let task = Task::new(&path).reward(|t| -0.1 * t.action as f64).build().unwrap();
+    assert_eq!(mdp_discount::solve(&task).unwrap().value(0), 0.0);
+    let arriving = Solver::new()
+        .objective(Objective::Until(vec![n]))
+        .sense(mdp_core::Sense::Minimize)
+        .solve(&task)
+        .unwrap();
+    assert!((arriving.value(0) + 0.1 * n as f64).abs() <= arriving.error_bound() + 1e-10);
+}
+
+#[test]
+fn a_random_walk_that_may_wait_has_its_closed_form() {
+    // A fair walk from s leaves 0..n after s(n − s) steps, at n with probability s/n.
+    let n = 20_000;
+    let walk = Dynamics::from_fn(n + 1, 2, |s, a| match (s % n, a) {
+        (0, _) => vec![],
+        (_, 0) => vec![(s, 1.0)],
+        _ => vec![(s - 1, 0.5), (s + 1, 0.5)],
+    });
+    let task = Task::new(&walk.unwrap()).with_reward(-1.0).build().unwrap();
+    let (steps, chance) = (
+        mdp_discount::solve(&task).unwrap(),
+        Solver::new().objective(Objective::Reach(vec![n])).solve(&task).unwrap(),
+    );
+    assert_close(
+        steps.values(),
+        &(0..=n).map(|s| -((s * (n - s)) as f64)).collect::<Vec<_>>(),
+        steps.error_bound(),
+    );
+    assert_close(
+        chance.values(),
+        &(0..=n).map(|s| s as f64 / n as f64).collect::<Vec<_>>(),
+        chance.error_bound() + 1e-16,
+    );
+}
