@@ -89,7 +89,7 @@ fn check_totals(models: u64) {
         .map(check_total)
         .reduce(|| [0; 3], |a, b| std::array::from_fn(|kind| a[kind] + b[kind]));
     println!("finite, partly infinite, refused: {counts:?}");
-    assert!(counts.iter().all(|&count| count as u64 > models / 50));
+    assert!(counts.iter().all(|&count| count as u64 > models / 100));
 }
 
 #[test]

@@ -82,7 +82,7 @@ def run_storm(path: Path, query: Query, method: str, repeat: int) -> tuple[float
         signal.alarm(0)
         if best > 3:
             break
-    return best, float(result.at(model.initial_states[0]))
+    return best, float(result.get_finite_value_vector()[model.initial_states[0]])
 
 
 def time_storm(path: Path, query: Query, repeat: int) -> list[tuple[float, float]]:

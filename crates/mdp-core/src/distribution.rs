@@ -60,8 +60,9 @@ impl Distribution {
         let mut probabilities = vec![0.0; states];
         for &state in support {
             Error::unless_state(state, states)?;
-            probabilities[state] += 1.0 / support.len() as f64;
+            probabilities[state] += 1.0;
         }
+        probabilities.iter_mut().for_each(|count| *count /= support.len().max(1) as f64);
         Self::new(probabilities)
     }
 

@@ -55,7 +55,7 @@ pub struct Outcomes<'a> {
     pub next: &'a [u32],
     /// Each outcome's probability, before division by [`mass`](Self::mass).
     pub probability: &'a [f64],
-    rescaled: bool,
+    pub(crate) rescaled: bool,
 }
 
 impl Outcomes<'_> {

@@ -55,8 +55,24 @@ pub enum Fault {
     /// An objective that counts every step alike met a discount.
     #[error("discount {0} is neither 0 nor 1, and this objective takes no discount")]
     Discounted(f64),
-    /// An interest is negative or not finite.
-    #[error("interest {0} is negative or not finite")]
+    /// A task's discount is not a base discount times 1 − β(s′).
+    #[error(
+        "discount {0} is not the base discount times a factor in [0, 1] that depends only on the next state, as an option's must be"
+    )]
+    NotAnOption(f64),
+    /// An option may go on for ever without a discount.
+    #[error("the option may never stop, and nothing discounts it")]
+    NeverStops,
+    /// The target policy takes an action that the behaviour never does.
+    #[error(
+        "the target policy takes this action and the behaviour never does, so no sample can show its value"
+    )]
+    Uncovered,
+    /// A logged action has no probability under the behaviour policy.
+    #[error("the log has this action, but the behaviour policy never takes it")]
+    NotTheBehavior,
+    /// An interest or another weight is negative or not finite.
+    #[error("weight {0} is negative or not finite")]
     Interest(f64),
 }
 
@@ -176,6 +192,32 @@ pub enum Error {
         /// An upper bound on the radius.
         at_most: f64,
     },
+    /// The behaviour has no single invariant distribution.
+    #[error(
+        "state {first} and state {second} are in different closed classes, so the long run depends on the start"
+    )]
+    SeveralClosedClasses {
+        /// A state of one class.
+        first: usize,
+        /// A state of another.
+        second: usize,
+    },
+    /// The discounted matrix has a spectral radius of 1 where it matters.
+    #[error(
+        "state {state}: no discount below 1 is ever met from here, so the spectral radius is 1 and the weights are infinite"
+    )]
+    NeverDiscounted {
+        /// A state of a closed class in which every γ is 1.
+        state: usize,
+    },
+    /// A positive weight is too small for a double, and the answer depends on its ratio to others.
+    #[error(
+        "state {state}: its weight is positive but below 1e-280, too small to compute a contraction factor with"
+    )]
+    WeightUnderflows {
+        /// The state.
+        state: usize,
+    },
     /// The [`Watch`](crate::Watch) asked to stop.
     #[error("cancelled")]
     Cancelled,
@@ -191,9 +233,11 @@ impl Error {
     pub fn place(&self) -> Option<Place> {
         match *self {
             Self::At { place, .. } => Some(place),
-            Self::NoSum { state } | Self::BothInfinities { state } | Self::Unbounded { state } => {
-                Some(Place { state, action: None })
-            }
+            Self::NoSum { state }
+            | Self::BothInfinities { state }
+            | Self::Unbounded { state }
+            | Self::NeverDiscounted { state }
+            | Self::WeightUnderflows { state } => Some(Place { state, action: None }),
             _ => None,
         }
     }
@@ -208,6 +252,9 @@ impl Error {
                 | Self::BothInfinities { .. }
                 | Self::Unbounded { .. }
                 | Self::SpectralRadius { .. }
+                | Self::SeveralClosedClasses { .. }
+                | Self::NeverDiscounted { .. }
+                | Self::WeightUnderflows { .. }
                 | Self::Cancelled
         )
     }

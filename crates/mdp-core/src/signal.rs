@@ -125,6 +125,13 @@ impl Signal {
         }
     }
 
+    /// The sum over each pair's outcomes, which for counts is how often the pair was seen.
+    pub fn pair_sums(&self, dynamics: &Dynamics) -> Vec<f64> {
+        let mut sums = vec![0.0; dynamics.pair_count()];
+        dynamics.transitions().for_each(|t| sums[t.pair] += self.at(t));
+        sums
+    }
+
     /// The numbers that are stored.
     pub fn values(&self) -> &[f64] {
         match self {

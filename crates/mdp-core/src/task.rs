@@ -137,6 +137,20 @@ impl Task {
         self.largest_gamma
     }
 
+    /// The task whose value is the chance of ever taking a marked pair, where each γ is a chance of going on.
+    pub fn taking(&self, marked: impl Fn(usize) -> bool) -> Result<Task> {
+        Task::new(self.dynamics())
+            .reward(|t| f64::from(marked(t.pair)))
+            .discount(|t| if marked(t.pair) { 0.0 } else { self.gamma(t).min(1.0) })
+            .build()
+    }
+
+    /// The same task with every positive γ raised to 1.
+    pub fn undiscounted(&self) -> Task {
+        let surviving = Discount::new(self.discount().signal().map(|gamma| f64::from(gamma > 0.0)));
+        self.edit().with_discount(surviving).build().expect("0 and 1 are discounts")
+    }
+
     /// Checks that every γ is 0 or 1, for objectives that count all steps alike.
     pub fn check_undiscounted(&self) -> Result<()> {
         let plain = |gamma| gamma == 0.0 || gamma == 1.0;

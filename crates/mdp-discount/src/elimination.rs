@@ -97,8 +97,8 @@ impl Ordering {
 }
 
 /// The triangular factors of I − W under a policy, with rows and columns in the order of elimination.
-pub(crate) struct Factors<'o, N> {
-    order: &'o Ordering,
+pub(crate) struct Factors<N> {
+    order: Ordering,
     lower: Triangle<N>,
     /// Each row is divided by its pivot.
     upper: Triangle<N>,
@@ -122,12 +122,12 @@ impl<N> Triangle<N> {
     }
 }
 
-impl<'o, N: Number> Factors<'o, N> {
+impl<N: Number> Factors<N> {
     /// Factors the rows `choice`. Gives nothing if the policy does not end, or the budget runs out.
     pub(crate) fn new(
         bellman: &Bellman,
         choice: &[u32],
-        order: &'o Ordering,
+        order: Ordering,
         budget: &mut f64,
         watch: Watch,
     ) -> Result<Option<Self>> {
@@ -149,11 +149,12 @@ impl<'o, N: Number> Factors<'o, N> {
         };
         let (one, mut reported) = (N::exactly(1.0), *budget);
         for row in 0..count as u32 {
-            let pair = choice[order.states[row as usize] as usize] as usize;
+            let pair = choice[this.order.states[row as usize] as usize] as usize;
             let mut leak = N::exactly(bellman.leak(pair));
             work.seen[row as usize] = row;
             for (next, weight) in bellman.successors(pair) {
-                this.underflowed |= work.at(row, order.place[next]).add_product(&N::exactly(weight), &one);
+                this.underflowed |=
+                    work.at(row, this.order.place[next]).add_product(&N::exactly(weight), &one);
                 this.roundings += 1;
             }
             while let Some(Reverse(earlier)) = work.earlier.pop() {
@@ -221,6 +222,23 @@ impl<'o, N: Number> Factors<'o, N> {
     /// The sum, over all changes made to a row, of the roundings that each put into its entries.
     pub(crate) fn roundings(&self) -> usize {
         self.roundings
+    }
+}
+
+impl Factors<f64> {
+    /// Solves x = b + Wᵀ x.
+    pub(crate) fn solve_transposed(&self, b: &[f64]) -> Vec<f64> {
+        let mut x: Vec<f64> = self.order.states.iter().map(|&state| b[state as usize]).collect();
+        for row in 0..x.len() {
+            let own = x[row];
+            self.upper.row(row).iter().for_each(|&(column, share)| x[column as usize] += share * own);
+        }
+        for row in (0..x.len()).rev() {
+            x[row] /= self.pivots[row];
+            let own = x[row];
+            self.lower.row(row).iter().for_each(|&(column, weight)| x[column as usize] += weight * own);
+        }
+        self.order.place.iter().map(|&place| x[place as usize]).collect()
     }
 }
 

@@ -77,7 +77,7 @@ fn narrow<'a>(bellman: &'a Bellman, enough: impl Fn(f64, f64) -> bool, goal: Goa
     while !enough(bounds.low(), bounds.high()) && leak > 1e-16 && bellman.state_count() > 1 {
         let (width, middle) = (bounds.high() - bounds.low(), bounds.low().midpoint(bounds.high()));
         let centred = bounds.shaped().rewards().iter().map(|reward| reward - middle).collect();
-        let discounted = bounds.shaped().view().with_rewards(centred, Vec::new()).leaking(leak);
+        let discounted = bounds.shaped().view().with_rewards(centred, Vec::new()).scaled(1.0 - leak);
         let found = match search.run(
             &discounted,
             None,

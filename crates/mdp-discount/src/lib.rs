@@ -29,11 +29,17 @@ mod answers;
 mod average;
 mod certificate;
 mod component;
+mod convert;
 mod elimination;
+mod epsilon;
 mod gain;
 mod growth;
+mod horde;
 mod matrix;
+mod options;
+mod prediction;
 mod quotient;
+mod radius;
 mod reduction;
 mod search;
 mod settled;
@@ -45,7 +51,14 @@ mod total;
 
 pub use answers::{Evaluation, Solution};
 pub use average::Average;
+pub use convert::{StateBased, to_constant, to_state_based};
+pub use epsilon::{EPSILON_RESOLUTION, EpsilonRange};
 pub use matrix::{discounted_matrix, mean_rewards};
 pub use mdp_core::*;
+pub use options::{MarkovOption, OptionModel, OptionOutcome, Primitives, with_options};
+pub use prediction::{
+    Algorithm, Analysis, Checkpoint, Contraction, Features, FixedPoint, LambdaOperator, Learner,
+    MAX_DENSE_STATES, MAX_FEATURES, Prediction, Step, Violations, Weighting, Weights,
+};
 pub use solver::{Method, Objective, Solver, evaluate, solve};
 pub use structure::Structure;

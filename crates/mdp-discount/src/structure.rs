@@ -2,7 +2,7 @@
 
 use mdp_core::Task;
 use mdp_core::engine::Bellman;
-use mdp_core::engine::graph::{self, Groups, Predecessors};
+use mdp_core::engine::graph::{self, Predecessors};
 
 /// Where a task can go on for ever. Transitions of probability 0 or with γ = 0 lead nowhere.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,29 +21,21 @@ pub struct Structure {
 impl Structure {
     /// Analyses a task, in about linear time. Factors above 1 count as 1.
     pub fn of(task: &Task) -> mdp_core::Result<Self> {
-        let with = |gamma: fn(f64) -> f64| {
-            task.edit().with_discount(mdp_core::Discount::new(task.discount().signal().map(gamma))).build()
-        };
-        let (surviving, capped) = (with(|gamma| f64::from(gamma > 0.0))?, with(|gamma| gamma.min(1.0))?);
+        let capped = mdp_core::Discount::new(task.discount().signal().map(|gamma| gamma.min(1.0)));
+        let (surviving, capped) = (task.undiscounted(), task.edit().with_discount(capped).build()?);
         let (bellman, capped) = (Bellman::of(&surviving), Bellman::of(&capped));
         let components = graph::components(&bellman);
-        let component = components.index(bellman.state_count());
         let terminates = |state: usize| bellman.pairs(state).any(|pair| bellman.leak(pair) > 0.0);
-        let stays = |&state: &u32| {
-            let mut onward = bellman.pairs(state as usize).flat_map(|pair| bellman.successors(pair));
-            !terminates(state as usize)
-                && onward.all(|(next, _)| component[next] == component[state as usize])
-        };
         let can_terminate = graph::can_reach(
             &Predecessors::of(&bellman),
-            (0..component.len()).map(terminates).collect(),
+            (0..bellman.state_count()).map(terminates).collect(),
             |_| true,
         );
         Ok(Self {
             components: components.len(),
-            closed_classes: listed(&components, |members| members.iter().all(stays)),
-            never_terminating: (0..component.len()).filter(|&state| !can_terminate[state]).collect(),
-            end_components: listed(&graph::end_components(&capped, |_, _| true).groups, |_| true),
+            closed_classes: listed(components.closed(&bellman)),
+            never_terminating: (0..can_terminate.len()).filter(|&state| !can_terminate[state]).collect(),
+            end_components: listed(graph::end_components(&capped, |_, _| true).groups.iter()),
         })
     }
 
@@ -53,12 +45,9 @@ impl Structure {
     }
 }
 
-fn listed(groups: &Groups, keep: impl Fn(&[u32]) -> bool) -> Vec<Vec<usize>> {
-    let mut lists: Vec<Vec<usize>> = groups
-        .iter()
-        .filter(|members| keep(members))
-        .map(|members| members.iter().map(|&state| state as usize).collect())
-        .collect();
+fn listed<'g>(groups: impl Iterator<Item = &'g [u32]>) -> Vec<Vec<usize>> {
+    let mut lists: Vec<Vec<usize>> =
+        groups.map(|members| members.iter().map(|&state| state as usize).collect()).collect();
     lists.sort_unstable();
     lists
 }

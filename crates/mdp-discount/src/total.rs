@@ -5,7 +5,7 @@
 //! infinite values, and leaves a problem in which never ending earns −∞.
 
 use mdp_core::engine::Bellman;
-use mdp_core::engine::graph::{self, Groups, Predecessors};
+use mdp_core::engine::graph::{self, Predecessors};
 use mdp_core::{Error, Result, Tolerance};
 
 use crate::certificate::Certified;
@@ -46,7 +46,8 @@ fn solve_without_rests(bellman: &Bellman, endless: Endless, goal: Goal) -> Resul
     // A zero cost must be found exactly if it is to be right to a share of itself.
     let seek_zeros =
         matches!(goal.tolerance, Tolerance::OfEach(_)) && !signs.positive && components.len() < states;
-    if loops.is_none() && !seek_zeros && all_can_end(bellman, &components) {
+    // Without a closed class, every state can make sure of ending.
+    if loops.is_none() && !seek_zeros && components.closed(bellman).next().is_none() {
         return topological::solve(bellman, &components, goal);
     }
 
@@ -88,18 +89,6 @@ fn solve_without_rests(bellman: &Bellman, endless: Endless, goal: Goal) -> Resul
         return topological::solve(bellman, &components, goal);
     }
     settled.solve_rest(|pair| usable[pair], |rest| topological::solve(rest, &graph::components(rest), goal))
-}
-
-/// Whether every component leaks or leads to another, so that every state can make sure of ending.
-fn all_can_end(bellman: &Bellman, components: &Groups) -> bool {
-    let component = components.index(bellman.state_count());
-    let leaves = |&state: &u32| {
-        let elsewhere = |(next, _): (usize, f64)| component[next] != component[state as usize];
-        bellman
-            .pairs(state as usize)
-            .any(|pair| bellman.leak(pair) > 0.0 || bellman.successors(pair).any(elsewhere))
-    };
-    components.iter().all(|members| members.iter().any(leaves))
 }
 
 /// The states in which staying for ever need not lose.

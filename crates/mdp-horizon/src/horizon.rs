@@ -106,6 +106,27 @@ impl<'a> Horizon<'a> {
         Ok(Plan { first, schedule: Schedule::Stages(policies), later_values })
     }
 
+    /// The same steps and settings over another task.
+    pub(crate) fn over<'t>(&self, task: &'t Task) -> Horizon<'t>
+    where
+        'a: 't,
+    {
+        Horizon {
+            sense: self.sense,
+            tolerance: self.tolerance,
+            watch: self.watch,
+            ..Horizon::new(task, self.steps)
+        }
+    }
+
+    /// Refuses the settings that [`over`](Self::over) leaves out.
+    pub(crate) fn check_plain(&self) -> Result<()> {
+        if self.changed.is_empty() && self.final_values.is_none() && self.targets.is_none() {
+            return Ok(());
+        }
+        Err(Error::Malformed("this takes one model for all stages, with no final values or targets"))
+    }
+
     pub(crate) fn checked_tolerance(&self) -> Result<Tolerance> {
         if self.steps == 0 {
             return Err(Error::Parameter { name: "the horizon", value: 0.0, range: "at least 1" });

@@ -217,7 +217,7 @@ impl<'a> Induction<'a> {
         if !largest.is_finite() {
             return Err(Error::Overflow);
         }
-        if self.keep != Keep::FirstStage {
+        if self.planning && self.keep != Keep::FirstStage {
             self.policies
                 .extend(std::iter::repeat_n(self.policies[self.policies.len() - 1].clone(), stages.len()));
         }

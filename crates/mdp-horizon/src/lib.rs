@@ -23,11 +23,23 @@
 //! ```
 
 mod answers;
+mod compare;
 mod horizon;
 mod induction;
+mod logs;
+mod mpc;
+mod risk;
 mod rollout;
+mod sample;
 
 pub use answers::{Evaluation, Keep, Plan};
+pub use compare::{Comparison, PairGap};
 pub use horizon::{Horizon, MAX_STEPS, MAX_TABLE};
+pub use logs::{
+    Audit, AuditReport, Caution, Episodes, Estimate, ImportanceEstimates, Improvement, Improver,
+    NoImportance, NoInterval, THIN,
+};
 pub use mdp_core::*;
+pub use mpc::{Controller, Decision};
+pub use risk::ReturnDistribution;
 pub use rollout::Occupancy;

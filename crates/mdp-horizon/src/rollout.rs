@@ -1,7 +1,7 @@
 //! The state distribution, propagated forward.
 
 use mdp_core::engine::{Bellman, sum};
-use mdp_core::{Bounded, Discount, Distribution, Error, Policy, Result, Schedule, Task};
+use mdp_core::{Bounded, Distribution, Error, Policy, Result, Schedule, Task};
 
 use crate::Horizon;
 
@@ -13,6 +13,8 @@ pub struct Occupancy<'a> {
     pub stage: usize,
     /// d_t(s), which is not discounted.
     pub states: &'a [f64],
+    /// d_t(s) weighted by the discounts met on the way.
+    pub discounted: &'a [f64],
     /// The mass that has met γ = 0 and is in no state: 1 − Σ d_t.
     pub terminated: f64,
     /// π_t.
@@ -36,11 +38,11 @@ impl Horizon<'_> {
         Error::unless_length("the start distribution", start.probabilities().len(), last_values.len())?;
         let mut flow = Flow::new(start);
         let mut largest_reward = sum::largest(&last_values);
-        let usual = Operators::new(self.task)?;
+        let usual = Operators::new(self.task);
         let usual = usual.lowered();
         for run in self.runs(Some(&schedule)) {
             let (task, policy) = (self.task_of(&run)?, run.policy.expect("the schedule covers every stage"));
-            let own = run.changed.then(|| Operators::new(&task)).transpose()?;
+            let own = run.changed.then(|| Operators::new(&task));
             let own = own.as_ref().map(Operators::lowered);
             let (earning, surviving) = own.as_ref().unwrap_or(&usual);
             let (earning, surviving) =
@@ -53,7 +55,13 @@ impl Horizon<'_> {
             for stage in run.stages {
                 self.watch.count("stages", stage, self.steps)?;
                 let states = flow.undiscounted.as_ref().unwrap_or(&flow.discounted);
-                visit(Occupancy { stage, states, terminated: flow.terminated.get(), policy });
+                visit(Occupancy {
+                    stage,
+                    states,
+                    discounted: &flow.discounted,
+                    terminated: flow.terminated.get(),
+                    policy,
+                });
                 let leaking = surviving.as_ref().unwrap_or(&earning);
                 flow.terminated.add(sum::by(states.len(), |state| states[state] * leaking.leak(state)));
                 flow.earn(earning.rewards(), earning.reward_errors(), earning.slack());
@@ -97,13 +105,8 @@ impl Horizon<'_> {
 struct Operators(Task, Option<Task>);
 
 impl Operators {
-    fn new(task: &Task) -> Result<Self> {
-        let surviving = || {
-            task.edit()
-                .with_discount(Discount::new(task.discount().signal().map(|gamma| f64::from(gamma > 0.0))))
-                .build()
-        };
-        Ok(Self(task.clone(), task.check_undiscounted().is_err().then(surviving).transpose()?))
+    fn new(task: &Task) -> Self {
+        Self(task.clone(), task.check_undiscounted().is_err().then(|| task.undiscounted()))
     }
 
     fn lowered(&self) -> (Bellman<'_>, Option<Bellman<'_>>) {

@@ -75,6 +75,8 @@ pub(crate) fn explain(error: &mdp_core::Error, message: String) -> Error {
         NotCertified { .. } => "; the model is too stiff for double precision",
         NoSum { .. } | BothInfinities { .. } => "; use a discount below 1, --horizon or --average",
         SpectralRadius { .. } => "; lower the factors, or use --horizon",
+        SeveralClosedClasses { .. } => "; pass --start",
+        NeverDiscounted { .. } => "; use a discount below 1",
         _ => "",
     };
     if error.is_unanswerable() { Error::Unanswerable(message + advice) } else { Error::input(message) }
@@ -90,6 +92,10 @@ pub(crate) struct Faults {
 impl Faults {
     pub(crate) fn add(&mut self, message: impl FnOnce() -> String) {
         if self.is_full() { self.unlisted = true } else { self.listed.push(message()) }
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.listed.len()
     }
 
     pub(crate) fn is_full(&self) -> bool {

@@ -16,14 +16,22 @@
 pub mod cli;
 mod error;
 pub mod examples;
+mod features;
+mod log;
 mod model;
 mod npz;
+pub mod papers;
 mod per_state;
 mod policy;
 mod source;
 mod table;
+mod tasks;
+mod timeline;
 mod write;
 
 pub use error::{Error, MAX_FAULTS, Result};
+pub use log::{CountedLog, DeadEnds, LearnedModel, Log, LogOptions};
 pub use model::{Columns, Model, ReadOptions};
 pub use policy::PolicySource;
+pub use tasks::{Defaults, TaskFile};
+pub use timeline::Timeline;

@@ -8,7 +8,10 @@ use mdp_core::{Policy, Schedule, Task};
 use crate::error::{listed, quoted, suggestion};
 use crate::table::fields::{ACTION, PROBABILITY, STAGE, STATE};
 use crate::table::{BLANK, Lines, Schema, Table};
-use crate::{Error, Model, Result};
+use crate::{Error, Model, Result, Timeline};
+
+/// The most stages of a policy that is not stationary.
+pub(crate) const MAX_STAGES: usize = 10_000_000;
 
 /// A policy as it was named on the command line, matched to a model's labels but not yet to a task.
 #[derive(Clone, Debug)]
@@ -96,25 +99,30 @@ impl PolicySource {
     }
 
     /// The policies of `steps` stages.
-    pub fn schedule(&self, model: &Model, task: &Task, targets: &[usize], steps: usize) -> Result<Schedule> {
-        let Source::Table { entries, .. } = &self.0 else {
-            return self.policy(model, task, targets).map(Schedule::Stationary);
-        };
-        if entries.iter().all(|entry| entry.stage as usize >= steps)
-            && entries.last().is_none_or(|entry| entry.stage == BLANK)
-        {
-            return self.at_stage(BLANK, model, task, targets).map(Schedule::Stationary);
+    pub fn schedule(
+        &self,
+        model: &Model,
+        timeline: &Timeline,
+        targets: &[usize],
+        steps: usize,
+    ) -> Result<Schedule> {
+        let entries = if let Source::Table { entries, .. } = &self.0 { &entries[..] } else { &[] };
+        if entries.first().is_none_or(|entry| entry.stage == BLANK) && timeline.changed().is_empty() {
+            return self.at_stage(BLANK, model, timeline.usual(), targets).map(Schedule::Stationary);
         }
-        mdp_core::Error::unless_within(
-            "stages of a policy that changes with t",
-            steps,
-            mdp_horizon::MAX_TABLE / 100,
-        )?;
+        mdp_core::Error::unless_within("stages of a policy that changes with t", steps, MAX_STAGES)?;
         let mut usual = None;
-        let at = |stage: usize| match (of_stage(entries, stage as u32).is_empty(), &usual) {
-            (true, Some(usual)) => Ok(Policy::clone(usual)),
-            (true, None) => Ok(usual.insert(self.at_stage(stage as u32, model, task, targets)?).clone()),
-            (false, _) => self.at_stage(stage as u32, model, task, targets),
+        let at = |stage: usize| {
+            let build = || self.at_stage(stage as u32, model, &*timeline.at(stage)?, targets);
+            match (
+                of_stage(entries, stage as u32).is_empty()
+                    && timeline.changed().binary_search(&stage).is_err(),
+                &usual,
+            ) {
+                (true, Some(usual)) => Ok(Policy::clone(usual)),
+                (true, None) => Ok(usual.insert(build()?).clone()),
+                (false, _) => build(),
+            }
         };
         (0..steps).map(at).collect::<Result<_>>().map(Schedule::Stages)
     }
@@ -164,7 +172,8 @@ impl PolicySource {
                         no_such_action(model, actions, state, &model.actions.get(action).to_string())
                     ))
                 };
-                let pair = actions.find(state, action).ok_or_else(unknown)?;
+                let idle = model.is_idle(actions, state).then_some(first);
+                let pair = actions.find(state, action).or(idle).ok_or_else(unknown)?;
                 probabilities[pair] += entry.probability;
                 positions = positions.filter(|_| own.len() == 1 && entry.probability == 1.0);
                 positions.iter_mut().for_each(|positions| positions[state] = (pair - first) as u32);
@@ -198,7 +207,7 @@ fn no_such_action(model: &Model, sets: &mdp_core::ActionSets, state: usize, acti
 }
 
 /// Whether a state's actions differ in any outcome.
-fn choice_matters(task: &Task, state: usize) -> bool {
+pub(crate) fn choice_matters(task: &Task, state: usize) -> bool {
     let outcomes = |pair| {
         task.dynamics()
             .transitions_of(state, pair)

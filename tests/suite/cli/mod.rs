@@ -1,12 +1,16 @@
 //! The command line, run as a user would run it.
 
 mod files;
+mod logs;
 mod messages;
 mod summaries;
+mod tasks;
 
 use std::process::Command;
 
 use serde_json::Value;
+
+pub const HALLWAYS: &str = include_str!("../../fixtures/hallways.toml");
 
 pub const INVEST: &str =
     "state,action,next_state,probability,reward\nx,cash,x,1,1\nx,invest,y,1,0\ny,cash,y,1,1.75\n";

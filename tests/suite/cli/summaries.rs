@@ -40,7 +40,7 @@ fn every_example_is_solved_by_its_listed_command() {
 
 #[test]
 fn the_example_in_each_help_works() {
-    let (folder, command) = (Folder::with(&[]), mdp_tools::cli::command());
+    let (folder, command) = (Folder::with(&[("hallways.toml", super::HALLWAYS)]), mdp_tools::cli::command());
     for subcommand in command.get_subcommands() {
         let help = subcommand.get_after_help().unwrap().to_string();
         let examples: Vec<&str> = help.lines().filter_map(|line| line.trim().strip_prefix("mdp ")).collect();
@@ -65,4 +65,11 @@ fn price_dividend_ratios_have_their_closed_form() {
 fn threads_change_no_digit() {
     let (folder, command) = (Folder::with(&[]), "solve example:random:states=9000 --gamma 0.99 --threads");
     assert_eq!(folder.json(&format!("{command} 1")), folder.json(&format!("{command} 2")));
+}
+
+#[test]
+fn papers() {
+    let output = std::process::Command::new(env!("CARGO_BIN_EXE_mdp-papers-under-test")).output().unwrap();
+    assert!(output.status.success());
+    assert_snapshot!(String::from_utf8(output.stdout).unwrap());
 }

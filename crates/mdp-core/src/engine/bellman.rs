@@ -214,10 +214,10 @@ impl<'a> Bellman<'a> {
         Self { reward: reward.into(), reward_error: reward_error.into(), ..self }
     }
 
-    /// The same operator with a further share `rate` of every weight leaking away.
-    pub fn leaking(self, rate: f64) -> Self {
-        let leak = self.leak.iter().map(|leak| leak + rate * (1.0 - leak)).collect();
-        Self { rows: self.rows.times(1.0 - rate), leak, slack: self.slack + 4.0 * sum::ROUNDING, ..self }
+    /// The same operator with every weight times a factor in `[0, 1]`.
+    pub fn scaled(self, factor: f64) -> Self {
+        let leak = self.leak.iter().map(|leak| (1.0 - factor) + factor * leak).collect();
+        Self { rows: self.rows.times(factor), leak, slack: self.slack + 4.0 * sum::ROUNDING, ..self }
     }
 
     /// The operator to maximise.

@@ -91,7 +91,7 @@ impl<'a> Rows<'a> {
     }
 
     /// New weights on the pattern of the outcomes.
-    pub(super) fn of_outcomes(dynamics: &'a Dynamics, weight: Vec<f64>) -> Self {
+    pub(super) fn of_outcomes(dynamics: &'a Dynamics, weight: impl Into<Cow<'a, [f64]>>) -> Self {
         Self::borrowing(dynamics, dynamics.outcomes(), weight.into())
     }
 

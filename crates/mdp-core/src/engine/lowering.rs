@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::parallel::{self, Ragged};
 use super::{Bellman, Rows, sum, vectorized};
 use crate::signal::Along;
-use crate::{Error, Result, Signal, Task};
+use crate::{Dynamics, Error, Policy, Result, Signal, Task};
 
 impl<'a> Bellman<'a> {
     /// The operator of a task. A constant γ and a reward per pair are borrowed, not copied.
@@ -18,6 +18,37 @@ impl<'a> Bellman<'a> {
             _ => discounted(task, &[]),
         };
         Self::assemble(task, rows, leak, mean_rewards(task))
+    }
+
+    /// The probabilities of all of each state's outcomes, as one row per state.
+    pub fn of_outcomes(dynamics: &'a Dynamics) -> Rows<'a> {
+        let outcomes = dynamics.outcomes();
+        let rows = if outcomes.rescaled {
+            Rows::of_outcomes(dynamics, dynamics.transitions().map(|t| t.probability).collect::<Vec<_>>())
+        } else {
+            Rows::of_outcomes(dynamics, outcomes.probability)
+        };
+        rows.regrouped(
+            dynamics.actions().first_pair().iter().map(|&pair| outcomes.first[pair as usize]).collect(),
+        )
+    }
+
+    /// r_π, the largest error that cancellation may have left in it, and its slack, without any weights being made.
+    pub fn policy_rewards(task: &Task, policy: &Policy) -> (Vec<f64>, f64, f64) {
+        let (rewards, errors) = mean_rewards(task);
+        let slack = slack(task) + policy.slack() + 3.0 * sum::ROUNDING;
+        let mut worst = 0.0_f64;
+        let mean = |state| {
+            let (mut total, mut error) = (sum::Compensated::default(), 0.0);
+            for (pair, share) in policy.choices(state) {
+                total.add(share * rewards[pair]);
+                error += share * (slack * rewards[pair].abs() + errors.get(pair).unwrap_or(&0.0));
+            }
+            worst = worst.max(1.01 * error);
+            total.get()
+        };
+        let means = (0..task.dynamics().state_count()).map(mean).collect();
+        (means, worst, slack)
     }
 
     /// The operator whose values are the chances of reaching `targets`.

@@ -9,10 +9,12 @@ mod mixing;
 pub mod parallel;
 mod sliced;
 pub mod sum;
+mod wide;
 mod writer;
 
 pub use backup::{Backup, Change, Window, first_at_least};
 pub use bellman::{Bellman, Signs};
 pub use kernel::{Rows, Scalar, vectorized};
 pub use sliced::Sliced;
+pub use wide::{EntryFactors, WIDTH, Wide};
 pub use writer::Writer;

@@ -8,6 +8,7 @@ mod ledger;
 mod residual;
 mod shaping;
 mod stiff;
+mod wide;
 
 pub(crate) use gain::GainBounds;
 pub(crate) use ledger::Ledger;
@@ -16,6 +17,7 @@ use mdp_core::{Result, Sense, Tolerance, Values};
 pub(crate) use residual::{Residual, contracts};
 pub(crate) use shaping::refine;
 pub(crate) use stiff::{by_elimination, elimination_floor};
+pub(crate) use wide::{Lifetimes, WideResidual};
 
 /// Covers the rounding in the arithmetic on a bound itself.
 const SAFETY: f64 = 1.0 + 1e-9;
@@ -26,7 +28,7 @@ pub(crate) struct Certified {
     values: Vec<f64>,
     /// One per state, or one for all.
     errors: Vec<f64>,
-    /// One per pair. Each state has at least one.
+    /// One per pair, of which each state has at least one; empty where a policy was only evaluated.
     ties: Vec<bool>,
 }
 

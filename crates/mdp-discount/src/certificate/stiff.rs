@@ -54,7 +54,7 @@ struct Eliminated {
 
 fn in_doubles(chain: &Bellman, choice: &[u32], watch: Watch) -> Result<Option<Eliminated>> {
     let Some(order) = Ordering::of(chain, choice) else { return Ok(None) };
-    let Some(factors) = Factors::<f64>::new(chain, choice, &order, &mut { Ordering::BUDGET }, watch)? else {
+    let Some(factors) = Factors::<f64>::new(chain, choice, order, &mut { Ordering::BUDGET }, watch)? else {
         return Ok(None);
     };
     let (values, underflowed) = factors.solve(|state| chain.rewards()[state]);
@@ -69,7 +69,7 @@ fn in_fractions(bellman: &Bellman, start: &[u32], watch: Watch) -> Result<Option
     let (mut choice, mut budget) = (start.to_vec(), Ordering::BUDGET);
     loop {
         let Some(order) = Ordering::of(bellman, &choice) else { return Ok(None) };
-        let Some(factors) = Factors::<BigRational>::new(bellman, &choice, &order, &mut budget, watch)? else {
+        let Some(factors) = Factors::<BigRational>::new(bellman, &choice, order, &mut budget, watch)? else {
             return Ok(None);
         };
         let (v, _) = factors.solve(|state| BigRational::exactly(bellman.rewards()[choice[state] as usize]));

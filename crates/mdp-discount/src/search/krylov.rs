@@ -51,7 +51,9 @@ impl Preconditioned {
                     upper.push(entry);
                 }
             }
-            let pivot = (leak + onward + absorbed).max(f64::MIN_POSITIVE);
+            let pivot = (leak + onward + absorbed)
+                .max((1.0 - COMPENSATION) * (leak + back + onward))
+                .max(f64::MIN_POSITIVE);
             for entry in lower[lower_start..].iter_mut().chain(&mut upper[upper_start..]) {
                 entry.weight *=
                     wanted.units.map_or(1.0, |unit| unit[entry.column as usize] / unit[row]) / pivot;
@@ -88,14 +90,14 @@ impl Preconditioned {
 }
 
 #[derive(Default)]
-pub(super) struct Workspace {
+pub(crate) struct Workspace {
     operator: Preconditioned,
     vectors: [Vec<f64>; 7],
 }
 
 impl Workspace {
     /// Adds the best correction found to `values`.
-    pub(super) fn correct(&mut self, wanted: &Correction, values: &mut [f64], watch: Watch) -> Result<()> {
+    pub(crate) fn correct(&mut self, wanted: &Correction, values: &mut [f64], watch: Watch) -> Result<()> {
         self.operator.factor(wanted);
         let (operator, states) = (&mut self.operator, values.len());
         for vector in &mut self.vectors {

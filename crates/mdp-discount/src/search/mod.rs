@@ -3,7 +3,7 @@
 //! The search is inexact policy iteration. It starts with the cheapest way to evaluate a policy, and moves to the
 //! next when it sees that one converge slowly.
 
-mod krylov;
+pub(crate) mod krylov;
 mod order;
 mod sweeps;
 
@@ -242,12 +242,12 @@ impl<'a> Search<'a> {
 }
 
 /// The correction e = steps + W e under a policy, wanted to within `reduction` of the steps.
-struct Correction<'a> {
-    bellman: &'a Bellman<'a>,
-    choice: &'a [u32],
-    steps: &'a [f64],
-    units: Option<&'a [f64]>,
-    reduction: f64,
+pub(crate) struct Correction<'a> {
+    pub(crate) bellman: &'a Bellman<'a>,
+    pub(crate) choice: &'a [u32],
+    pub(crate) steps: &'a [f64],
+    pub(crate) units: Option<&'a [f64]>,
+    pub(crate) reduction: f64,
 }
 
 #[derive(Default)]
@@ -286,7 +286,7 @@ impl Progress {
 
 fn eliminate(bellman: &Bellman, choice: &[u32], watch: Watch) -> Result<Option<Vec<f64>>> {
     let Some(order) = Ordering::of(bellman, choice) else { return Ok(None) };
-    let factors = Factors::<f64>::new(bellman, choice, &order, &mut { Ordering::BUDGET }, watch)?;
+    let factors = Factors::<f64>::new(bellman, choice, order, &mut { Ordering::BUDGET }, watch)?;
     Ok(factors.map(|factors| factors.solve(|state| bellman.rewards()[choice[state] as usize]).0))
 }
 

@@ -1,10 +1,11 @@
 //! The answer of `eval` or `solve` for one task, as JSON and as a summary.
 
-use mdp_core::{ActionValues, Bounded, Policy, Values};
+use mdp_core::{ActionValues, Bounded, Distribution, Policy, Values};
 use mdp_horizon::Plan;
 
 use super::json::{Json, Object};
 use super::summary::{self, certified};
+use super::thin::Thin;
 use crate::Model;
 use crate::error::{listed, shown};
 
@@ -16,11 +17,12 @@ pub(super) struct States {
     pub(super) bias: Option<Values>,
     /// Every stage, if they are to be written.
     pub(super) plan: Option<Plan>,
+    pub(super) thin: Option<Thin>,
 }
 
 impl States {
     pub(super) fn new(values: Values) -> Self {
-        Self { values, policy: None, action_values: None, bias: None, plan: None }
+        Self { values, policy: None, action_values: None, bias: None, plan: None, thin: None }
     }
 }
 
@@ -30,16 +32,41 @@ pub(super) struct Answer {
     pub(super) expected: Option<Bounded>,
     pub(super) error_bound: f64,
     pub(super) bias_error_bound: Option<f64>,
+    /// The least and the greatest value.
+    pub(super) range: (f64, f64),
+    thin: Option<Thin>,
     /// Nothing, once they have gone to a file.
     pub(super) states: Option<States>,
 }
 
 impl Answer {
+    pub(super) fn new(
+        meaning: String,
+        states: States,
+        start: Option<&Distribution>,
+    ) -> mdp_core::Result<Self> {
+        let expected = start.map(|start| states.values.expected(start)).transpose()?;
+        let bounds = [
+            expected.map(|expected| expected.error_bound),
+            states.plan.as_ref().map(Plan::error_bound_of_all_stages),
+        ];
+        Ok(Self {
+            meaning,
+            expected,
+            error_bound: bounds.into_iter().flatten().fold(states.values.error_bound(), f64::max),
+            bias_error_bound: states.bias.as_ref().map(Values::error_bound),
+            range: mdp_core::engine::sum::range(states.values.values()),
+            thin: states.thin,
+            states: Some(states),
+        })
+    }
+
     pub(super) fn json<'a>(&'a self, model: &'a Model) -> Object<'a> {
         let mut object = Object::new()
             .maybe("return", self.expected.map(|expected| expected.value))
             .with("error_bound", self.error_bound);
-        object = object.maybe("bias_error_bound", self.bias_error_bound);
+        object =
+            object.maybe("bias_error_bound", self.bias_error_bound).maybe("thin", self.thin.map(Thin::json));
         let Some(States { values, policy, action_values, bias, .. }) = &self.states else { return object };
         let (states, actions) = (&*model.states, &*model.actions);
         object = object
@@ -63,7 +90,8 @@ impl Answer {
     }
 
     pub(super) fn summary(&self, model: &Model) -> String {
-        let mut text = match self.expected {
+        let mut text = self.thin.map_or_else(String::new, Thin::summary);
+        text += &match self.expected {
             Some(expected) => format!("{}, from the start: {}\n", self.meaning, summary::bounded(expected)),
             None => format!("{} (error at most {})\n", self.meaning, summary::bound(self.error_bound)),
         };

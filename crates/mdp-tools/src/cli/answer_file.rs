@@ -52,11 +52,7 @@ impl<'a> AnswerFile<'a> {
     pub(super) fn finish(self) -> Result<()> {
         match self.file {
             File::Table(file) => file.finish(),
-            File::Arrays(mut arrays) => {
-                arrays.labels("state", &self.model.states)?;
-                self.tasks.map_or(Ok(()), |tasks| arrays.texts("task", tasks.iter().cloned()))?;
-                arrays.finish()
-            }
+            File::Arrays(arrays) => arrays.finish_with_labels(&self.model.states, self.tasks),
         }
     }
 }

@@ -51,6 +51,46 @@ pub(crate) enum Command {
         after_help = "Example:\n  mdp rollout example:gridworld --policy uniform --horizon 10 --start 0:0"
     )]
     Rollout(Rollout),
+    /// Find the exact return of a controller that plans a few steps ahead at each step
+    #[command(after_help = "Example:\n  mdp mpc example:inventory --lookahead 3 --horizon 30")]
+    Mpc(super::mpc::Mpc),
+    /// Compute the models of options, and plan with them
+    #[command(
+        after_help = "Example, with the task file in docs/tasks.md:\n  mdp options example:four-rooms --gamma 0.9 --tasks hallways.toml"
+    )]
+    Options(super::options::Options),
+    /// Find the ranges of soft termination ε that share an optimal policy
+    #[command(after_help = "Example:\n  mdp epsilon example:taxi:pickup_gamma=0 --up-to 0.1")]
+    Epsilon(super::epsilon::Epsilon),
+    /// Compute stationary and emphasis weights, contraction factors and TD fixed points
+    #[command(after_help = "Example:\n  mdp analyze example:taxi --policy uniform --lambda 0.9")]
+    Analyze(super::analyze::Analyze),
+    /// Run sampled TD learners, and hold them against their exact fixed points
+    #[command(after_help = "Example:\n  mdp td example:gridworld --policy uniform --gamma 0.9 --lambda 0.5")]
+    Td(super::td::Td),
+    /// Learn a model from a log
+    #[command(
+        after_help = "Example:\n  mdp rollout example:inventory --policy uniform --horizon 20 --sample 1000 -o log.csv\n  mdp learn log.csv -o learned.csv"
+    )]
+    Learn(super::learn::Learn),
+    /// Find a policy that is better than a log's behaviour, and can be believed
+    #[command(
+        after_help = "Example, with the log from `mdp learn --help`:\n  mdp improve log.csv --horizon 20 -o better.csv"
+    )]
+    Improve(super::improve::Improve),
+    /// Estimate a policy's return from a log alone
+    #[command(
+        after_help = "Example, with the log from `mdp learn --help`:\n  mdp audit log.csv --policy uniform --behavior uniform --horizon 20"
+    )]
+    Audit(super::audit::Audit),
+    /// Hold a learned model against the true one
+    #[command(
+        after_help = "Example, with the model from `mdp learn --help`:\n  mdp compare example:inventory learned.csv --horizon 20"
+    )]
+    Compare(super::compare::Compare),
+    /// Write a model in another format, or with another kind of discount
+    #[command(after_help = "Example:\n  mdp convert example:taxi --to constant -o taxi.npz")]
+    Convert(super::convert::Convert),
     /// Describe a model and its structure, or list all its faults
     #[command(after_help = "Example:\n  mdp check example:gridworld")]
     Check(Check),
@@ -113,6 +153,12 @@ pub(crate) struct Question {
     /// The long-run reward per step, and the bias
     #[arg(long, conflicts_with_all = ["horizon", "q_values"], help_heading = "Objective")]
     pub(crate) average: bool,
+    /// Answer each task of this TOML file
+    #[arg(long, value_name = "FILE", help_heading = "Objective")]
+    pub(crate) tasks: Option<PathBuf>,
+    /// In a model with counts, call a pair thin if it was seen fewer than N times
+    #[arg(long, value_name = "N", default_value_t = mdp_horizon::THIN, help_heading = "Answer")]
+    pub(crate) thin: f64,
     /// Also give the mean value from a state, a named set, `uniform`, or a table `state, probability`
     #[arg(long, value_name = "START", allow_negative_numbers = true, help_heading = "Answer")]
     pub(crate) start: Option<String>,
@@ -173,6 +219,21 @@ pub(crate) struct Rollout {
     /// The largest error in the return to accept [default: 1e-8 of the rewards' total size]
     #[arg(long, value_name = "ERROR", allow_negative_numbers = true)]
     pub(crate) tolerance: Option<f64>,
+    /// Also give the return's variance, distribution, quantiles and CVaR
+    #[arg(long)]
+    pub(crate) risk: bool,
+    /// The levels of the quantiles and CVaR
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "0.05,0.25,0.5,0.75,0.95", value_parser = level, requires = "risk")]
+    pub(crate) levels: Vec<f64>,
+    /// Round returns to multiples of this [default: exact if the rewards allow it]
+    #[arg(long, value_name = "STEP", requires = "risk")]
+    pub(crate) resolution: Option<f64>,
+    /// Write a log of N sampled episodes to the output, in place of the occupancy
+    #[arg(long, value_name = "N", requires = "output", value_parser = clap::value_parser!(u64).range(1..=1 << 40))]
+    pub(crate) sample: Option<u64>,
+    /// The seed of the sample
+    #[arg(long, value_name = "K", default_value_t = 0, requires = "sample")]
+    pub(crate) seed: u64,
     /// Write the occupancy of each stage, state and action to a .csv, .tsv, .parquet or .npz file
     #[arg(short, long, value_name = "FILE")]
     pub(crate) output: Option<PathBuf>,
@@ -195,9 +256,17 @@ pub(crate) struct Example {
     pub(crate) output: Option<PathBuf>,
 }
 
-fn steps(text: &str) -> Result<usize, String> {
+pub(super) fn steps(text: &str) -> Result<usize, String> {
     let valid = text.parse().ok().filter(|steps| (1..=mdp_horizon::MAX_STEPS).contains(steps));
     valid.ok_or_else(|| format!("it must be a whole number of steps from 1 to {}", mdp_horizon::MAX_STEPS))
+}
+
+fn level(text: &str) -> Result<f64, String> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|&level| level > 0.0 && level <= 1.0)
+        .ok_or_else(|| "a level must be above 0 and at most 1".into())
 }
 
 fn encoding(name: &str) -> Result<&'static Encoding, String> {

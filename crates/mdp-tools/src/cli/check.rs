@@ -11,7 +11,14 @@ use crate::error::{listed, shown};
 use crate::{Model, Result};
 
 pub(super) fn run(session: &Session, args: &Check) -> Result<()> {
-    let model = session.read_model(&args.model)?;
+    let whole = session.read_model(&args.model)?;
+    let model = whole.at_stage(Some(0))?;
+    if !whole.changed_stages().is_empty() {
+        session.note(&format!(
+            "{} have rows of their own, and all are valid; this describes t = 0",
+            counted(whole.changed_stages().len(), "stage")
+        ));
+    }
     args.model.reward.as_deref().map_or(Ok(()), |name| model.reward(Some(name)).map(drop))?;
     let task = model.task_of(0.0.into(), model.discount(args.model.gamma)?, &[])?;
     session.enter(Phase::Compute);

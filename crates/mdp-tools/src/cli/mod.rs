@@ -1,16 +1,33 @@
 //! The command line.
 
+mod analysis;
+mod analyze;
 mod answer;
 mod answer_file;
 mod args;
+mod audit;
 mod check;
+mod compare;
+mod convert;
+mod epsilon;
 mod example;
+mod improve;
 mod json;
+mod learn;
+mod many;
+mod mpc;
+mod options;
+mod prediction;
 mod progress;
 mod question;
+mod risk;
 mod rollout;
+mod sample;
 mod session;
-mod summary;
+pub(crate) mod summary;
+mod tasks;
+mod td;
+mod thin;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -58,6 +75,16 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
             question::run(&session, &eval.question, question::Role::Eval { policy: eval.policy.as_deref() })
         }
         Command::Rollout(rollout) => rollout::run(&session, &rollout),
+        Command::Mpc(args) => mpc::run(&session, &args),
+        Command::Options(args) => options::run(&session, &args),
+        Command::Epsilon(args) => epsilon::run(&session, &args),
+        Command::Analyze(args) => analyze::run(&session, &args),
+        Command::Td(args) => td::run(&session, &args),
+        Command::Learn(args) => learn::run(&session, &args),
+        Command::Improve(args) => improve::run(&session, &args),
+        Command::Audit(args) => audit::run(&session, &args),
+        Command::Compare(args) => compare::run(&session, &args),
+        Command::Convert(args) => convert::run(&session, &args),
         Command::Check(check) => check::run(&session, &check),
         Command::Example(example) => example::run(&session, &example),
     }

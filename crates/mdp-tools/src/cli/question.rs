@@ -2,17 +2,18 @@
 
 use std::path::Path;
 
-use mdp_core::{Distribution, Sense, Task, Tolerance};
+use mdp_core::{Distribution, Policy, Sense, Task, Tolerance, Values};
 use mdp_discount::{Objective, Solver};
-use mdp_horizon::{Horizon, Keep};
+use mdp_horizon::{Horizon, Keep, Plan};
 
 use super::answer::{Answer, States};
 use super::answer_file::AnswerFile;
 use super::args::{Method, Question};
 use super::session::{Phase, Session};
 use super::summary::counted;
+use super::thin::Thin;
 use crate::error::listed;
-use crate::{Error, Model, PolicySource, Result};
+use crate::{Error, Model, PolicySource, Result, Timeline};
 
 #[derive(Clone, Copy)]
 pub(super) enum Role<'a> {
@@ -27,7 +28,7 @@ pub(super) struct Asker<'a> {
     pub(super) model: &'a Model,
     sense: Sense,
     tolerance: Option<Tolerance>,
-    targets: Vec<usize>,
+    pub(super) targets: Vec<usize>,
     start: Option<Distribution>,
     final_values: Option<Vec<f64>>,
 }
@@ -39,16 +40,20 @@ pub(super) fn run(session: &Session, question: &Question, role: Role) -> Result<
         policy_path,
         question.start.as_deref().map(Path::new),
         question.final_value.as_deref(),
+        question.tasks.as_deref(),
     ];
     session.check_output(question.output.as_deref(), inputs)?;
     let model = session.read_model(&question.model)?;
     let asker = Asker::new(session, question, &model, role)?;
-    let task = asker.own_task()?;
+    if let Some(path) = &question.tasks {
+        return super::many::run(&asker, path, role);
+    }
+    let timeline = asker.own_timeline()?;
     let policy = matches!(role, Role::Eval { .. })
         .then(|| PolicySource::read(&model, policy_path, session.encoding))
         .transpose()?;
 
-    let mut answer = asker.answer(&task, policy.as_ref())?;
+    let mut answer = asker.answer(&timeline, policy.as_ref())?;
     session.enter(Phase::Write);
     if let (Some(path), Some(states)) = (&question.output, &answer.states) {
         let mut file = AnswerFile::create(path, &model, None)?;
@@ -109,55 +114,75 @@ impl<'a> Asker<'a> {
         }
     }
 
-    /// The task that the model and the options make.
-    fn own_task(&self) -> Result<Task> {
-        let (model, args) = (self.model, &self.question.model);
-        self.check_objective(args.gamma, model.columns.gamma.is_some())?;
-        let reward = if self.question.reach.is_empty() {
-            model.reward(args.reward.as_deref())?.clone()
-        } else {
-            0.0.into()
+    /// The task that the model and the options make, at each stage.
+    fn own_timeline(&self) -> Result<Timeline<'_>> {
+        let args = &self.question.model;
+        self.check_objective(args.gamma, self.model.columns.gamma.is_some())?;
+        let make = |model: &Model| {
+            let reward = if self.question.reach.is_empty() {
+                model.reward(args.reward.as_deref())?.clone()
+            } else {
+                0.0.into()
+            };
+            model.task_of(reward, model.discount(args.gamma)?, &self.targets)
         };
-        model.task_of(reward, model.discount(args.gamma)?, &self.targets)
+        match self.question.horizon {
+            Some(steps) => Timeline::new(self.model, steps, self.start.as_ref(), make),
+            None => Ok(Timeline::constant(&make(self.model)?)),
+        }
     }
 
     /// Evaluates the policy, or solves if there is none.
-    pub(super) fn answer(&self, task: &Task, policy: Option<&PolicySource>) -> Result<Answer> {
+    pub(super) fn answer(&self, timeline: &Timeline, policy: Option<&PolicySource>) -> Result<Answer> {
         let states = match self.question.horizon {
-            Some(steps) => self.within_horizon(task, policy, steps),
-            None => self.without_horizon(task, policy),
+            Some(steps) => self.within_horizon(timeline, policy, steps),
+            None => self.without_horizon(timeline.usual(), policy),
         }?;
         self.complete(states, policy.is_none())
     }
 
     pub(super) fn complete(&self, states: States, optimal: bool) -> Result<Answer> {
-        let expected = self
-            .start
-            .as_ref()
-            .map(|start| states.values.expected(start))
-            .transpose()
+        let answer = Answer::new(self.meaning(optimal), states, self.start.as_ref())
             .map_err(|error| self.model.explain(error))?;
-        let bounds = [
-            Some(states.values.error_bound()),
-            expected.map(|expected| expected.error_bound),
-            states.plan.as_ref().map(|plan| plan.error_bound_of_all_stages()),
-        ];
-        let error_bound = bounds.into_iter().flatten().fold(0.0, f64::max);
-        if let Some(tolerance) = self.question.tolerance.filter(|&tolerance| error_bound > tolerance) {
-            return Err(mdp_core::Error::NotCertified { bound: error_bound, tolerance }.into());
+        match self.question.tolerance.filter(|&tolerance| answer.error_bound > tolerance) {
+            Some(tolerance) => {
+                Err(mdp_core::Error::NotCertified { bound: answer.error_bound, tolerance }.into())
+            }
+            None => Ok(answer),
         }
-        let bias_error_bound = states.bias.as_ref().map(|bias| bias.error_bound());
-        Ok(Answer {
-            meaning: self.meaning(optimal),
-            expected,
-            error_bound,
-            bias_error_bound,
-            states: Some(states),
-        })
     }
 
-    fn within_horizon(&self, task: &Task, policy: Option<&PolicySource>, steps: usize) -> Result<States> {
-        let mut horizon = Horizon::new(task, steps).sense(self.sense).watch(self.session.watch());
+    fn has_counts(&self) -> bool {
+        self.model.columns.count.is_some() && self.model.changed_stages().is_empty()
+    }
+
+    /// How much of a policy's path is thin, if the model has counts.
+    fn thin(
+        &self,
+        task: &Task,
+        evaluate: impl Fn(&Task) -> mdp_core::Result<Values>,
+    ) -> mdp_core::Result<Option<Thin>> {
+        let counts = self.model.columns.count.as_ref().filter(|_| self.has_counts());
+        counts
+            .map(|counts| {
+                Thin::of(
+                    task,
+                    &counts.pair_sums(task.dynamics()),
+                    self.question.thin,
+                    self.start.as_ref(),
+                    evaluate,
+                )
+            })
+            .transpose()
+    }
+
+    fn within_horizon(
+        &self,
+        timeline: &Timeline,
+        policy: Option<&PolicySource>,
+        steps: usize,
+    ) -> Result<States> {
+        let mut horizon = timeline.horizon(steps).sense(self.sense).watch(self.session.watch());
         if let Some(tolerance) = self.tolerance {
             horizon = horizon.tolerance(tolerance);
         }
@@ -168,27 +193,31 @@ impl<'a> Asker<'a> {
             horizon = horizon.reach(&self.targets);
         }
         let schedule =
-            policy.map(|policy| policy.schedule(self.model, task, &self.targets, steps)).transpose()?;
+            policy.map(|policy| policy.schedule(self.model, timeline, &self.targets, steps)).transpose()?;
         self.session.enter(Phase::Compute);
-        let states_of = |first: &mdp_horizon::Evaluation| {
+        let states_of = |first: &mdp_horizon::Evaluation, schedule: &mdp_core::Schedule| {
             let action_values = self.question.q_values.then(|| first.action_values()).transpose()?;
-            Ok(States { action_values, ..States::new((**first).clone()) })
+            let thin = self.thin(timeline.usual(), |task| {
+                Ok((*Horizon::new(task, steps).watch(self.session.watch()).evaluate(schedule)?).clone())
+            })?;
+            Ok(States { action_values, thin, ..States::new((**first).clone()) })
+        };
+        let keep = match self.question.output {
+            Some(_) => Keep::Everything,
+            None if self.has_counts() => Keep::Policies,
+            None => Keep::FirstStage,
+        };
+        let planned = |plan: Plan| {
+            let states = states_of(&plan, plan.schedule())?;
+            Ok(States {
+                policy: plan.policy(0).cloned(),
+                plan: (keep == Keep::Everything).then_some(plan),
+                ..states
+            })
         };
         let found = match schedule {
-            Some(schedule) => horizon.evaluate(schedule).and_then(|found| states_of(&found)),
-            None => {
-                let written = self.question.output.is_some();
-                horizon.plan_keeping(if written { Keep::Everything } else { Keep::FirstStage }).and_then(
-                    |plan| {
-                        let states = states_of(&plan)?;
-                        Ok(States {
-                            policy: plan.policy(0).cloned(),
-                            plan: written.then_some(plan),
-                            ..states
-                        })
-                    },
-                )
-            }
+            Some(schedule) => horizon.evaluate(&schedule).and_then(|found| states_of(&found, &schedule)),
+            None => horizon.plan_keeping(keep).and_then(planned),
         };
         found.map_err(|error| self.model.explain(error))
     }
@@ -220,20 +249,22 @@ impl<'a> Asker<'a> {
                 Ok(States { policy: Some(best.policy().clone()), ..self.states_of(&best)? })
             }),
         };
-        found.map_err(|error| self.model.explain(error))
+        let with_thin = |states: States| {
+            let followed = policy.as_ref().or(states.policy.as_ref()).expect("a policy was given or found");
+            let thin = self.thin(task, |task| {
+                Ok(Solver::new().watch(self.session.watch()).evaluate(task, followed)?.into_values())
+            })?;
+            Ok(States { thin, ..states })
+        };
+        found.and_then(with_thin).map_err(|error| self.model.explain(error))
     }
 
-    pub(super) fn states_of(&self, found: &mdp_discount::Evaluation) -> mdp_core::Result<States> {
+    fn states_of(&self, found: &mdp_discount::Evaluation) -> mdp_core::Result<States> {
         let action_values = self.question.q_values.then(|| found.action_values()).transpose()?;
         Ok(States { action_values, ..States::new((**found).clone()) })
     }
 
-    fn average(
-        &self,
-        solver: &Solver,
-        task: &Task,
-        policy: Option<&mdp_core::Policy>,
-    ) -> mdp_core::Result<States> {
+    fn average(&self, solver: &Solver, task: &Task, policy: Option<&Policy>) -> mdp_core::Result<States> {
         let average = policy
             .map_or_else(|| solver.solve_average(task), |policy| solver.evaluate_average(task, policy))?;
         let bias = match solver.bias(&average) {
@@ -262,6 +293,11 @@ impl<'a> Asker<'a> {
             Some("--until") => format!("expected reward until {}", listed(&question.until)),
             Some(_) => "long-run reward per step".into(),
             None => "expected return".into(),
+        };
+        let who = if self.has_counts() {
+            format!("The model's prediction of {}{}", if optimal { "the " } else { "" }, who.to_lowercase())
+        } else {
+            who.into()
         };
         format!(
             "{who} {what}{}",

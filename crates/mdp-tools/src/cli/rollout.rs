@@ -3,15 +3,17 @@
 use std::path::Path;
 
 use mdp_core::Tolerance;
-use mdp_horizon::{Horizon, Occupancy};
+use mdp_horizon::Occupancy;
 
 use super::args::Rollout;
 use super::json::{Json, Object};
+use super::risk::Risk;
+use super::sample::{self, Sampling};
 use super::session::{Phase, Session};
 use super::summary::{self, MOST_ROWS, counted, rough};
 use crate::error::shown;
-use crate::write::{Arrays, Format, Sheet, TableFile};
-use crate::{Error, Model, PolicySource, Result};
+use crate::write::{Arrays, Sheet, TableFile};
+use crate::{Error, Model, PolicySource, Result, Timeline};
 
 /// The most entries of occupancy that are held for printing as JSON.
 const MAX_PRINTED: usize = 100_000_000;
@@ -25,16 +27,21 @@ pub(super) fn run(session: &Session, args: &Rollout) -> Result<()> {
     ];
     session.check_output(args.output.as_deref(), inputs)?;
     let model = session.read_model(&args.model)?;
-    let task = model.task(args.model.reward.as_deref(), args.model.gamma)?;
     let start = session.read_start(&model, args.start.as_deref())?;
     let start =
         start.ok_or_else(|| Error::input("a rollout needs --start: a state, \"uniform\" or a table"))?;
+    let timeline = Timeline::new(&model, args.horizon, Some(&start), |model| {
+        model.task(args.model.reward.as_deref(), args.model.gamma)
+    })?;
     let schedule = PolicySource::read(&model, args.policy.as_deref(), session.encoding)?.schedule(
         &model,
-        &task,
+        &timeline,
         &[],
         args.horizon,
     )?;
+    args.sample.map_or(Ok(()), |_| {
+        mdp_core::Error::unless_within("steps in a sampled episode", args.horizon, sample::MAX_STEPS)
+    })?;
     let final_values =
         args.final_value.as_ref().map(|path| model.read_values(path, session.encoding)).transpose()?;
     let printed = session.json && args.output.is_none();
@@ -47,15 +54,19 @@ pub(super) fn run(session: &Session, args: &Rollout) -> Result<()> {
     }
 
     session.enter(Phase::Compute);
-    let mut horizon = Horizon::new(&task, args.horizon).watch(session.watch());
+    let mut horizon = timeline.horizon(args.horizon).watch(session.watch());
     if let Some(values) = &final_values {
         horizon = horizon.final_values(values);
     }
     if let Some(error) = args.tolerance {
         horizon = horizon.tolerance(Tolerance::Absolute(error));
     }
-    let mut file =
-        args.output.as_deref().map(|path| OccupancyFile::create(path, &model, args.horizon)).transpose()?;
+    let mut file = args
+        .output
+        .as_deref()
+        .filter(|_| args.sample.is_none())
+        .map(|path| OccupancyFile::create(path, &model, args.horizon))
+        .transpose()?;
     let (mut stages, mut terminated, mut rows, mut written) = (Vec::new(), Vec::new(), Vec::new(), Ok(()));
     let visit = |occupancy: Occupancy| {
         stages.extend(printed.then(|| occupancy.states.to_vec()));
@@ -65,7 +76,20 @@ pub(super) fn run(session: &Session, args: &Rollout) -> Result<()> {
             written = session.during(Phase::Write, || file.push(occupancy));
         }
     };
-    let expected = horizon.rollout(schedule, &start, visit).map_err(|error| model.explain(error))?;
+    let expected = horizon.rollout(&schedule, &start, visit).map_err(|error| model.explain(error))?;
+    let risk = || {
+        Ok(Risk {
+            variance: horizon.variance(&schedule, &start)?,
+            distribution: horizon.distribution(&schedule, &start, args.resolution)?,
+            levels: &args.levels,
+        })
+    };
+    let risk = args.risk.then(risk).transpose().map_err(|error| model.explain(error))?;
+    let sample = |(episodes, path)| {
+        Sampling { horizon: &horizon, schedule: &schedule, start: &start, episodes, seed: args.seed }
+            .write(session, &model, path)
+    };
+    let sampled = args.sample.zip(args.output.as_deref()).map(sample).transpose()?;
     session.enter(Phase::Write);
     written?;
     file.map_or(Ok(()), OccupancyFile::finish)?;
@@ -73,16 +97,36 @@ pub(super) fn run(session: &Session, args: &Rollout) -> Result<()> {
     let object = || {
         let stage = |d| positive_entries(&model, d);
         let object = Object::new().with("return", expected.value).with("error_bound", expected.error_bound);
+        let object = risk.iter().fold(object, |object, risk| risk.add_to(object));
+        let object = object.maybe(
+            "sample",
+            sampled.map(|(steps, mean)| {
+                Object::new()
+                    .with("episodes", args.sample.map(|count| count as usize))
+                    .with("steps", steps)
+                    .with("mean_return", mean)
+            }),
+        );
         object
             .with("terminated", Json::list(terminated))
             .maybe("occupancy", printed.then(|| Json::list(stages.iter().map(Vec::as_slice).map(stage))))
     };
     let text = || {
-        let table = summary::table(&["t", "terminated", "likeliest states"], args.horizon, |stage| {
-            rows[stage].clone()
-        });
+        let details = match (&risk, sampled) {
+            (Some(risk), _) => risk.summary(),
+            (_, Some((steps, mean))) => format!(
+                "Sampled {} with a mean undiscounted return of {}.\n",
+                counted(steps, "step"),
+                summary::estimated(mean)
+            ),
+            _ => format!(
+                "\n{}",
+                summary::table(&["t", "terminated", "likeliest states"], args.horizon, |stage| rows[stage]
+                    .clone())
+            ),
+        };
         format!(
-            "The policy's expected return in {}: {}\n\n{table}",
+            "The policy's expected return in {}: {}\n{details}",
             counted(args.horizon, "step"),
             summary::bounded(expected)
         )
@@ -119,21 +163,15 @@ struct OccupancyFile<'a> {
 
 impl<'a> OccupancyFile<'a> {
     fn create(path: &Path, model: &'a Model, steps: usize) -> Result<Self> {
-        let is_table = Format::of(path)? != Format::Npz;
-        let (arrays, table) = (
-            (!is_table).then(|| Arrays::create(path)).transpose()?,
-            is_table.then(|| TableFile::create(path)).transpose()?,
-        );
+        let (arrays, table) = crate::write::create(path)?;
         Ok(Self { model, steps, arrays, table, rows: Vec::new() })
     }
 
     fn push(&mut self, Occupancy { stage, states, policy, .. }: Occupancy) -> Result<()> {
         let actions = policy.actions();
         if let Some(arrays) = &mut self.arrays {
-            let widest = (0..states.len())
-                .map(|state| self.model.dynamics.actions().pairs(state).len())
-                .max()
-                .unwrap_or(0);
+            let most = (0..states.len()).map(|state| actions.pairs(state).len()).max().unwrap_or(0);
+            let widest = if self.model.changed_stages().is_empty() { most } else { self.model.actions.len() };
             let mut by_action = vec![0.0; widest];
             for (state, &mass) in states.iter().enumerate() {
                 by_action.fill(0.0);
@@ -167,10 +205,7 @@ impl<'a> OccupancyFile<'a> {
 
     fn finish(mut self) -> Result<()> {
         self.flush()?;
-        if let Some(mut arrays) = self.arrays {
-            arrays.labels("state", &self.model.states)?;
-            return arrays.finish();
-        }
+        self.arrays.map_or(Ok(()), |arrays| arrays.finish_with_labels(&self.model.states, None))?;
         self.table.map_or(Ok(()), TableFile::finish)
     }
 }

@@ -43,6 +43,11 @@ pub(crate) fn rough(value: f64) -> String {
     certified(value, 4e-6 * 10_f64.powf(value.abs().log10().floor()))
 }
 
+/// A statistical estimate, to four digits.
+pub(crate) fn estimated(value: f64) -> String {
+    certified(value, 4e-4 * 10_f64.powf(value.abs().log10().floor()))
+}
+
 /// `count` and a noun, in the plural where needed.
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     let ending = if count == 1 {

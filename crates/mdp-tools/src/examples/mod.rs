@@ -3,6 +3,7 @@
 mod economics;
 mod grids;
 mod random;
+mod taxi;
 
 use mdp_core::{Dynamics, Labels, Signal};
 
@@ -54,6 +55,20 @@ pub const EXAMPLES: &[Example] = &[
         options: "--gamma 0.99",
         parameters: &[count("size", 4, 2), fraction("slip", 0.2)],
         build: |p| grids::gridworld(p[0] as usize, p[1]),
+    },
+    Example {
+        name: "four-rooms",
+        about: "Four rooms joined by hallways; entering the east one earns 1 and ends",
+        options: "--gamma 0.9",
+        parameters: &[fraction("slip", 0.3)],
+        build: |p| grids::four_rooms(p[0]),
+    },
+    Example {
+        name: "taxi",
+        about: "A taxi that pays for turning, with soft termination on each pickup",
+        options: "",
+        parameters: &[fraction("gamma", 0.99), fraction("pickup_gamma", 0.1)],
+        build: |p| taxi::taxi(p[0], p[1]),
     },
     Example {
         name: "inventory",

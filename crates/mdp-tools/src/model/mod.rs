@@ -1,9 +1,11 @@
 //! A model as a file gives it: dynamics, names, and the makings of its tasks.
 
 mod arrays;
+mod derived;
 mod drn;
 mod gym;
 mod rows;
+mod stages;
 mod unchecked;
 
 use std::path::Path;
@@ -13,6 +15,8 @@ use encoding_rs::Encoding;
 use indexmap::IndexMap;
 use mdp_core::{Discount, Distribution, Dynamics, Label, Labels, Place, Signal, Task, Transition};
 
+pub(crate) use self::derived::{extended, union};
+use self::stages::Staging;
 use crate::error::{Faults, explain, listed, quoted, suggestion};
 use crate::{Error, Result, source};
 
@@ -94,13 +98,15 @@ pub struct Model {
     pub(crate) above_one: bool,
     /// States without rows that nothing declared terminal, each with where it is first entered.
     pub(crate) dead_ends: Vec<(usize, String)>,
+    /// All the rows, if they change by stage. The other fields are then those of the unmarked rows.
+    pub(crate) staging: Option<Arc<Staging>>,
 }
 
 impl Model {
     /// Reads a file by its extension, or builds `example:NAME`. Text with any other extension is read as a table.
     pub fn read(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
         let path = path.as_ref();
-        let unchecked = match (
+        let mut unchecked = match (
             path.to_str().and_then(|name| name.strip_prefix("example:")),
             source::extension(path).as_str(),
         ) {
@@ -110,7 +116,10 @@ impl Model {
             (_, "drn") => drn::read(path, options)?,
             _ => rows::read(path, options)?,
         };
-        unchecked.check(options)
+        match unchecked.stages.take() {
+            Some(marks) => Staging::check(unchecked, marks, options),
+            None => unchecked.check(options),
+        }
     }
 
     /// A model with no columns yet.
@@ -131,6 +140,7 @@ impl Model {
             ignored,
             above_one: false,
             dead_ends,
+            staging: None,
         })
     }
 
@@ -224,6 +234,7 @@ impl Model {
 
     /// Any task over this model. It may enter a state without rows only with γ = 0, or as one of its `targets`.
     pub fn task_of(&self, reward: Signal, discount: Discount, targets: &[usize]) -> Result<Task> {
+        self.check_stationary("this")?;
         let task = Task::new(&self.dynamics)
             .with_reward(reward)
             .with_discount(discount)
@@ -245,9 +256,22 @@ impl Model {
         Ok(task)
     }
 
+    /// Whether an outcome terminates or enters a terminal state.
+    pub(crate) fn ends(&self, transition: Transition) -> bool {
+        self.columns.terminates(transition) || self.dynamics.actions().is_terminal(transition.next)
+    }
+
     /// A library error, with labels in place of indices.
     pub fn explain(&self, error: mdp_core::Error) -> Error {
-        let message = error.to_string();
+        let message = match error {
+            mdp_core::Error::SeveralClosedClasses { first, second } => {
+                let [first, second] = [first, second].map(|state| quoted(self.states.get(state)));
+                format!(
+                    "state {first} and state {second} are in different closed classes, so the long run depends on the start"
+                )
+            }
+            _ => error.to_string(),
+        };
         let labelled = error
             .place()
             .zip(message.split_once(": "))

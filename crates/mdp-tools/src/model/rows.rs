@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use mdp_core::{Draft, Labels, Signal};
 
+use super::stages::{IDLE, IDLE_ACTION};
 use super::unchecked::Unchecked;
 use super::{Columns, ReadOptions};
 use crate::table::fields::*;
-use crate::table::{Dictionary, Extra, Field, Kind, Schema, Table};
+use crate::table::{BLANK, Dictionary, Extra, Field, Kind, Schema, Table};
 use crate::{Error, Result};
 
 const FIELDS: &[Field] = &[
@@ -33,16 +34,56 @@ pub(super) struct Rows {
     pub(super) next: Vec<u32>,
     pub(super) probability: Vec<f64>,
     pub(super) columns: Columns,
+    pub(super) stages: Option<Vec<u32>>,
 }
 
 impl Rows {
+    /// Gives each state whose rows all have a stage one more, for the stages at which it has none.
+    fn add_idle_rows(&mut self) {
+        let Some(stages) = &mut self.stages else { return };
+        let mut covered: foldhash::HashSet<u32> = self
+            .state
+            .iter()
+            .zip(&*stages)
+            .filter(|&(_, &stage)| stage == BLANK)
+            .map(|(&state, _)| state)
+            .collect();
+        let idle: Vec<u32> = self.state.iter().copied().filter(|&state| covered.insert(state)).collect();
+        if idle.is_empty() {
+            return;
+        }
+        let (given, total) = (self.state.len(), self.state.len() + idle.len());
+        self.state.extend(&idle);
+        self.next.extend(&idle);
+        self.action.resize(total, self.dictionary.code_of_text(IDLE_ACTION).expect("it is a valid label"));
+        self.probability.resize(total, 1.0);
+        stages.resize(total, IDLE);
+        let padded =
+            |signal: Option<&Signal>, value: f64| {
+                Signal::per_outcome(
+                    (0..total)
+                        .map(|row| {
+                            if row < given {
+                                signal.map_or(0.0, |signal| signal.values()[row])
+                            } else {
+                                value
+                            }
+                        })
+                        .collect(),
+                )
+            };
+        let terminated = padded(self.columns.terminated.take().as_ref(), 1.0);
+        self.columns.signals().for_each(|signal| *signal = padded(Some(signal), 0.0));
+        self.columns.terminated = Some(terminated);
+    }
+
     /// Numbers the labels and groups the rows. `place` gives the file and line of a row.
     pub(super) fn group(
         self,
         path: &Path,
         place: impl Fn(usize) -> String + Send + Sync + 'static,
     ) -> Result<Unchecked> {
-        let Self { dictionary, mut state, mut action, mut next, probability, mut columns } = self;
+        let Self { dictionary, mut state, mut action, mut next, probability, mut columns, stages } = self;
         let (states, actions): (Labels, Labels) = rayon::join(
             || dictionary.number(&mut [&mut state, &mut next]),
             || dictionary.number(&mut [&mut action]),
@@ -54,8 +95,14 @@ impl Rows {
                 *values = Arc::new(order.apply(std::mem::take(Arc::make_mut(values))));
             }
         }
+        let stages = stages.map(|stages| order.apply(stages));
         let place = Arc::new(move |outcome| place(order.row(outcome)));
-        Ok(Unchecked { columns, place, ..Unchecked::new(path.display().to_string(), draft, states, actions) })
+        Ok(Unchecked {
+            columns,
+            place,
+            stages,
+            ..Unchecked::new(path.display().to_string(), draft, states, actions)
+        })
     }
 }
 
@@ -73,12 +120,6 @@ pub(super) fn read(path: &Path, options: &ReadOptions) -> Result<Unchecked> {
     if table.rows == 0 {
         table.faults.check()?;
     }
-    if table.header.has("t") {
-        return Err(Error::in_file(
-            path,
-            "models that change by stage are not supported yet; remove the t column",
-        ));
-    }
     let mut columns = Columns::default();
     for name in ["reward".to_owned()].into_iter().chain(table.header.extras()) {
         if let Some(reward) = table.numbers(&name) {
@@ -92,7 +133,10 @@ pub(super) fn read(path: &Path, options: &ReadOptions) -> Result<Unchecked> {
     columns.terminated = table
         .flags("terminated")
         .map(|flags| Signal::per_outcome(flags.into_iter().map(f64::from).collect()));
-    let rows = Rows {
+    let mut rows = Rows {
+        stages: table
+            .whole_numbers("t", mdp_horizon::MAX_STEPS as u32)
+            .filter(|stages| stages.iter().any(|&stage| stage != BLANK)),
         state: table.labels("state").unwrap_or_default(),
         action: table.labels("action").unwrap_or_else(|| vec![0; table.rows]),
         next: table.labels("next_state").unwrap_or_default(),
@@ -100,10 +144,11 @@ pub(super) fn read(path: &Path, options: &ReadOptions) -> Result<Unchecked> {
         dictionary: table.dictionary,
         columns,
     };
-    let lines = table.lines;
+    rows.add_idle_rows();
+    let (lines, last) = (table.lines, table.rows - 1);
     Ok(Unchecked {
         ignored: table.header.ignored,
         faults: table.faults,
-        ..rows.group(path, move |row| lines.place(row))?
+        ..rows.group(path, move |row| lines.place(row.min(last)))?
     })
 }

@@ -25,6 +25,8 @@ pub(crate) struct Unchecked {
     /// The file and line of an outcome.
     pub(super) place: Arc<dyn Fn(usize) -> String + Send + Sync>,
     pub(super) faults: Faults,
+    /// Each outcome's stage, if the rows change by stage.
+    pub(super) stages: Option<Vec<u32>>,
 }
 
 impl From<Model> for Unchecked {
@@ -74,6 +76,7 @@ impl Unchecked {
             terminal,
             place: Arc::new(move |_| file.clone()),
             faults,
+            stages: None,
         }
     }
 
@@ -109,7 +112,19 @@ impl Unchecked {
             options.allow_gamma_above_one,
             dead_ends.into_iter().map(|(state, place, _)| (state, place)).collect(),
         );
-        Ok(Model { name, dynamics, states, actions, columns, sets, start, ignored, above_one, dead_ends })
+        Ok(Model {
+            name,
+            dynamics,
+            states,
+            actions,
+            columns,
+            sets,
+            start,
+            ignored,
+            above_one,
+            dead_ends,
+            staging: None,
+        })
     }
 
     /// The place of an outcome, with its state and action.

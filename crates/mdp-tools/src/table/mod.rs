@@ -86,6 +86,10 @@ impl Lines {
         self.of_line(line + (row - known))
     }
 
+    pub(crate) fn file(&self) -> impl std::fmt::Display {
+        self.path.display()
+    }
+
     fn of_line(&self, line: usize) -> String {
         format!("{}, {} {line}", self.path.display(), self.unit)
     }
@@ -108,7 +112,24 @@ enum Reader {
     Parquet(parquet::Reader),
 }
 
+impl Reader {
+    fn open(path: &Path, schema: &Schema, encoding: Option<&'static Encoding>) -> Result<(Self, Header)> {
+        match source::extension(path).as_str() {
+            "parquet" | "pq" => {
+                parquet::Reader::open(path, schema).map(|(reader, header)| (Self::Parquet(reader), header))
+            }
+            _ => text::Reader::open(path, schema, encoding)
+                .map(|(reader, header)| (Self::Text(reader), header)),
+        }
+    }
+}
+
 impl Table {
+    /// Whether a file's header has what a schema requires.
+    pub(crate) fn fits(path: &Path, schema: &Schema, encoding: Option<&'static Encoding>) -> bool {
+        Reader::open(path, schema, encoding).is_ok()
+    }
+
     /// Reads a whole table, which must have rows.
     pub(crate) fn read(path: &Path, schema: &Schema, encoding: Option<&'static Encoding>) -> Result<Self> {
         let table = Self::stream(path, schema, encoding, Dictionary::default(), |_| Ok(()))?;
@@ -126,18 +147,8 @@ impl Table {
         dictionary: Dictionary,
         mut consume: impl FnMut(&mut Self) -> Result<()> + Send,
     ) -> Result<Self> {
-        let ((mut reader, header), unit) = match source::extension(path).as_str() {
-            "parquet" | "pq" => (
-                parquet::Reader::open(path, schema)
-                    .map(|(reader, header)| (Reader::Parquet(reader), header))?,
-                "row",
-            ),
-            _ => (
-                text::Reader::open(path, schema, encoding)
-                    .map(|(reader, header)| (Reader::Text(reader), header))?,
-                "line",
-            ),
-        };
+        let (mut reader, header) = Reader::open(path, schema, encoding)?;
+        let unit = if let Reader::Text(_) = reader { "line" } else { "row" };
         let columns = header.bound.iter().map(|bound| Some(Column::new(bound.kind, 0))).collect();
         let lines = Lines { path: path.into(), unit, jumps: Vec::new() };
         let mut table =

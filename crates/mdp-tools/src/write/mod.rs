@@ -4,6 +4,7 @@ mod atomic;
 mod model;
 mod npz;
 mod parquet;
+mod policy;
 mod text;
 
 use std::io::{self, Write};
@@ -102,6 +103,15 @@ impl Format {
             )),
         }
     }
+}
+
+/// Starts a file as arrays or as a table, whichever its extension asks for.
+pub(crate) fn create(path: &Path) -> Result<(Option<Arrays>, Option<TableFile>)> {
+    Ok(if Format::of(path)? == Format::Npz {
+        (Some(Arrays::create(path)?), None)
+    } else {
+        (None, Some(TableFile::create(path)?))
+    })
 }
 
 /// A file that takes sheets with the same columns, one after another.

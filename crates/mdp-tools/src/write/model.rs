@@ -10,6 +10,7 @@ use crate::{Model, Result};
 impl Model {
     /// Writes the model as a table, or as `.npz` arrays. A transition into a terminal state is marked `terminated`.
     pub fn write(&self, path: &Path) -> Result<()> {
+        self.check_stationary("a conversion")?;
         if Format::of(path)? == Format::Npz {
             return self.write_arrays(path);
         }
@@ -31,10 +32,6 @@ impl Model {
 
     fn has_endings(&self) -> bool {
         self.columns.terminated.is_some() || self.dynamics.has_terminal_states()
-    }
-
-    fn ends(&self, transition: Transition) -> bool {
-        self.columns.terminates(transition) || self.dynamics.actions().is_terminal(transition.next)
     }
 
     fn write_rows(&self, file: &mut TableFile) -> Result<()> {

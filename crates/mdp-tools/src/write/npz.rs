@@ -109,6 +109,13 @@ impl Arrays {
         write().map_err(|error| self.destination.failure(error))
     }
 
+    /// Adds the labels of the states, and of the tasks if there are several, and finishes.
+    pub(crate) fn finish_with_labels(mut self, states: &Labels, tasks: Option<&[String]>) -> Result<()> {
+        self.labels("state", states)?;
+        tasks.map_or(Ok(()), |tasks| self.texts("task", tasks.iter().cloned()))?;
+        self.finish()
+    }
+
     pub(crate) fn finish(self) -> Result<()> {
         let Self { destination, mut zip, waiting, .. } = self;
         let write = || {

@@ -59,6 +59,28 @@ pub fn components(bellman: &Bellman) -> Groups {
     Search::new(bellman.state_count()).run(bellman, 0..bellman.state_count() as u32, None)
 }
 
+impl Groups {
+    /// The components that no pair leaks from or leads out of.
+    pub fn closed<'g>(&'g self, bellman: &'g Bellman) -> impl Iterator<Item = &'g [u32]> {
+        let component = self.index(bellman.state_count());
+        self.iter().filter(move |members| {
+            members.iter().all(|&state| {
+                let stays = |(next, _): (usize, f64)| component[next] == component[state as usize];
+                bellman.pairs(state as usize).all(|pair| {
+                    bellman.leak(pair) == 0.0 && (self.len() == 1 || bellman.successors(pair).all(stays))
+                })
+            })
+        })
+    }
+}
+
+/// The strongly connected components that nothing leaves, in order of their first state.
+pub fn closed_classes(bellman: &Bellman) -> Vec<Vec<u32>> {
+    let mut classes: Vec<Vec<u32>> = components(bellman).closed(bellman).map(<[u32]>::to_vec).collect();
+    classes.sort_unstable();
+    classes
+}
+
 /// A depth-first search whose memory can be used again.
 pub(super) struct Search {
     /// 0 before a state's visit, then the earliest visit that it is known to reach, and [`NONE`] once it is placed.

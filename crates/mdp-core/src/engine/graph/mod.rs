@@ -7,7 +7,7 @@ mod predecessors;
 
 pub use attractor::{can_reach, cannot_avoid, steer, surely_reach};
 pub use components::Groups;
-pub use components::components;
+pub use components::{closed_classes, components};
 pub use ends::{EndComponents, end_components};
 pub use predecessors::Predecessors;
 

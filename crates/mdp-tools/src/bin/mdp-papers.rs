@@ -1,0 +1,5 @@
+//! The `mdp-papers` command.
+
+fn main() -> std::process::ExitCode {
+    mdp_tools::papers::main()
+}
