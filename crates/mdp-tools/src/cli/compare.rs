@@ -21,11 +21,12 @@ use crate::{CountedLog, Error, Model, PolicySource, Result, Timeline};
 const LISTED: (usize, usize) = (100, 10);
 
 #[derive(Debug, Args)]
-#[command(mut_arg("model", |model| model.value_name("TRUE").help("The true model")))]
+#[command(mut_arg("model", |model| model.index(1).value_name("TRUE").help("The true model")))]
 pub(crate) struct Compare {
     #[command(flatten)]
     model: ModelArgs,
     /// The learned model, whose states and actions are matched by label
+    #[arg(index = 2)]
     learned: PathBuf,
     /// Count H steps
     #[arg(long, value_name = "H", value_parser = steps, allow_negative_numbers = true)]
