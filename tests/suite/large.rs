@@ -112,3 +112,41 @@ fn a_random_walk_that_may_wait_has_its_closed_form() {
         chance.error_bound() + 1e-16,
     );
 }
+
+/// Saving: an action picks the next wealth, and income follows a chain of its own.
+fn savings(levels: usize, regimes: usize, by_outcome: bool) -> Task {
+    let dynamics = mdp_core::Dynamics::from_fn(levels * regimes, levels, |state, saved| {
+        let chance = move |regime| if regime == state % regimes { 0.6 } else { 0.4 / (regimes - 1) as f64 };
+        (0..regimes)
+            .map(move |regime| (saved * regimes + regime, chance(regime)))
+            .filter(move |_| saved <= state / regimes + 3)
+    })
+    .unwrap();
+    let spent = |t: mdp_core::Transition| (t.state / regimes + 4 + t.state % regimes - t.action) as f64;
+    let gamma = |t: mdp_core::Transition| {
+        0.9 + if by_outcome { 0.01 * ((t.state + t.next) % regimes) as f64 } else { 0.0 }
+    };
+    Task::new(&dynamics).reward(|t| spent(t).ln() + 0.02 * t.action as f64).discount(gamma).build().unwrap()
+}
+
+#[test]
+fn rows_that_repeat_give_the_answers_of_the_whole_table() {
+    for task in [savings(80, 5, false), savings(80, 5, true)] {
+        let backup = |v: &[f64]| {
+            let q = |state, pair| {
+                let outcomes = task.dynamics().transitions_of(state, pair);
+                outcomes
+                    .map(|t| t.probability * (task.reward().at(t) + task.gamma(t) * v[t.next]))
+                    .sum::<f64>()
+            };
+            let best = |state| {
+                task.dynamics().actions().pairs(state).map(|pair| q(state, pair)).fold(f64::MIN, f64::max)
+            };
+            (0..v.len()).map(best).collect::<Vec<f64>>()
+        };
+        let best = mdp_discount::solve(&task).unwrap();
+        assert_close(&backup(best.values()), best.values(), 1e-7);
+        let planned = mdp_horizon::Horizon::new(&task, 9).plan().unwrap();
+        assert_close(planned.values(), &(0..9).fold(vec![0.0; 400], |v, _| backup(&v)), 1e-12);
+    }
+}

@@ -139,9 +139,10 @@ fn coverage(tilt: f64, logs: u64) -> (usize, usize) {
 #[test]
 fn the_intervals_that_are_printed_cover() {
     for tilt in [0.0, 0.1, 0.3, 1.0] {
-        let (printed, covering) = coverage(tilt, 100);
+        let (printed, covering) = coverage(tilt, 400);
+        println!("{tilt}: {covering} of {printed}");
         assert!(
-            10 * covering >= 9 * printed && (printed == 500 || tilt > 0.1) && (printed == 100 || tilt < 1.0),
+            10 * covering >= 9 * printed && (printed == 2000 || tilt > 0.1) && (printed == 400 || tilt < 1.0),
             "{tilt}: {covering} of {printed}"
         );
     }

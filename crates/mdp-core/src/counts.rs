@@ -1,14 +1,15 @@
-//! What a log of transitions adds up to, and the model that it suggests.
+//! What a log of transitions adds up to.
+
+use std::hash::BuildHasher;
+use std::hint::select_unpredictable;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Discount, DraftWriter, Dynamics, Error, Fault, MAX_INDEX, Result, Signal, Task};
-
-/// The most outcomes that smoothing may add.
-const MAX_SMOOTHED: usize = 200_000_000;
+use crate::engine::{prefetch, sum};
+use crate::{Error, Estimator, Fault, Learned, MAX_INDEX, Result};
 
 /// One logged transition.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Experience {
     /// s.
     pub state: u32,
@@ -38,24 +39,37 @@ pub struct Experience {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(try_from = "Stored", into = "Stored")]
 pub struct Counts {
-    cells: foldhash::HashMap<(u64, u32), Cell>,
-    reward_range: Option<(f64, f64)>,
+    /// An open hash table, where a count of 0 marks a free slot. It is our own so that cells can be fetched early.
+    cells: Vec<Cell>,
+    used: usize,
+    hasher: foldhash::fast::RandomState,
+    reward_range: (f64, f64),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(align(32))]
 struct Cell {
-    count: f64,
-    /// The first reward, and the sum of the others' excess over it, so that a constant reward stays exact.
-    first_reward: f64,
-    excess: f64,
-    /// How many cells came before it.
+    key: Key,
+    /// How many cells came before it, plus [`VARIED`] once two rewards have differed.
     rank: u32,
+    count: f64,
+    /// The one reward so far, which thus stays exact, or the sum of those that varied.
+    reward: f64,
+}
+
+const VARIED: u32 = 1 << 31;
+
+/// The state, the action, and the next state with a last bit for terminating.
+type Key = [u32; 3];
+
+fn key(seen: &Experience) -> Key {
+    [seen.state, seen.action, seen.next << 1 | u32::from(seen.terminated)]
 }
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
     transitions: Vec<(Experience, f64)>,
-    reward_range: Option<(f64, f64)>,
+    reward_range: (f64, f64),
 }
 
 impl From<Counts> for Stored {
@@ -69,8 +83,11 @@ impl TryFrom<Stored> for Counts {
 
     fn try_from(stored: Stored) -> Result<Self> {
         let mut counts = Self::new();
-        stored.transitions.into_iter().try_for_each(|(seen, count)| counts.add(seen, count))?;
-        counts.widen(stored.reward_range.filter(|(low, high)| low.is_finite() && high.is_finite()));
+        counts.add_all(&stored.transitions)?;
+        if !(stored.reward_range.0.is_finite() && stored.reward_range.1.is_finite()) {
+            return Err(Error::Malformed("the range of the rewards must be finite"));
+        }
+        counts.widen(stored.reward_range);
         Ok(counts)
     }
 }
@@ -82,57 +99,97 @@ impl Counts {
     }
 
     /// Counts a transition `weight` times. The weight may be any finite number from 0 up.
-    #[inline]
     pub fn add(&mut self, seen: Experience, weight: f64) -> Result<()> {
-        let Experience { state, action, next, reward, terminated } = seen;
-        if !reward.is_finite() || !(0.0..=f64::MAX).contains(&weight) {
-            return Err(if reward.is_finite() { Fault::Interest(weight) } else { Fault::Reward(reward) }
-                .at_pair(state as usize, action as usize));
-        }
-        Error::unless_within("states", state.max(next) as usize + 1, MAX_INDEX)?;
-        if weight > 0.0 {
-            let (key, rank) = (
-                (u64::from(state) << 32 | u64::from(action), next << 1 | u32::from(terminated)),
-                self.cells.len() as u32,
-            );
-            let cell =
-                self.cells.entry(key).or_insert(Cell { count: 0.0, first_reward: reward, excess: 0.0, rank });
-            (cell.count, cell.excess) =
-                (cell.count + weight, cell.excess + weight * (reward - cell.first_reward));
-            self.widen(Some((reward, reward)));
+        self.add_all(&[(seen, weight)])
+    }
+
+    /// Counts many transitions, which is several times quicker than one by one.
+    pub fn add_all(&mut self, all: &[(Experience, f64)]) -> Result<()> {
+        for run in all.chunks(32) {
+            if 10 * (self.used + run.len()) > 7 * self.cells.len() {
+                self.grow()?;
+            }
+            let mut slots = [0; 32];
+            for (slot, (seen, _)) in slots.iter_mut().zip(run) {
+                *slot = self.slot(key(seen));
+                prefetch(&self.cells, *slot);
+                prefetch(&self.cells, *slot + 2);
+            }
+            for (&(seen, weight), &slot) in run.iter().zip(&slots) {
+                let last = seen.state.max(seen.next) as usize;
+                if !(seen.reward.is_finite() && (0.0..=f64::MAX).contains(&weight) && last < MAX_INDEX) {
+                    Error::unless_within("states", last + 1, MAX_INDEX)?;
+                    let fault = if seen.reward.is_finite() {
+                        Fault::Interest(weight)
+                    } else {
+                        Fault::Reward(seen.reward)
+                    };
+                    return Err(fault.at_pair(seen.state as usize, seen.action as usize));
+                } else if weight > 0.0 {
+                    let slot = self.find(key(&seen), slot);
+                    let cell = &mut self.cells[slot];
+                    if cell.count == 0.0 {
+                        (cell.key, cell.rank, cell.reward) = (key(&seen), self.used as u32, seen.reward);
+                        self.used += 1;
+                    }
+                    let (was_varied, is_same) = (cell.rank >= VARIED, seen.reward == cell.reward);
+                    let total = select_unpredictable(was_varied, 1.0, cell.count) * cell.reward
+                        + weight * seen.reward;
+                    cell.reward = select_unpredictable(is_same & !was_varied, seen.reward, total);
+                    (cell.count, cell.rank) =
+                        (cell.count + weight, cell.rank | (u32::from(!is_same) * VARIED));
+                    self.widen((seen.reward, seen.reward));
+                }
+            }
         }
         Ok(())
     }
 
-    #[inline]
-    fn widen(&mut self, range: Option<(f64, f64)>) {
-        self.reward_range =
-            self.reward_range.into_iter().chain(range).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+    #[inline(always)]
+    fn slot(&self, [state, action, arrival]: Key) -> usize {
+        self.hasher.hash_one((state, action, arrival)) as usize & (self.cells.len() - 1)
+    }
+
+    /// The slot that has a key, or else the first free one, from `slot` on.
+    #[inline(always)]
+    fn find(&self, key: Key, mut slot: usize) -> usize {
+        while (self.cells[slot].key != key) & (self.cells[slot].count != 0.0) {
+            slot = (slot + 1) & (self.cells.len() - 1);
+        }
+        slot
+    }
+
+    fn grow(&mut self) -> Result<()> {
+        Error::unless_within("distinct transitions", self.used, MAX_INDEX)?;
+        let larger = vec![Cell::default(); (2 * self.cells.len()).max(64)];
+        for cell in std::mem::replace(&mut self.cells, larger).into_iter().filter(|cell| cell.count != 0.0) {
+            let slot = self.find(cell.key, self.slot(cell.key));
+            self.cells[slot] = cell;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn widen(&mut self, (low, high): (f64, f64)) {
+        self.reward_range = (sum::lesser(low, self.reward_range.0), sum::greater(high, self.reward_range.1));
     }
 
     /// Adds other counts to these.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
         self.widen(other.reward_range);
-        other.transitions().into_iter().try_for_each(|(seen, count)| self.add(seen, count))
+        self.add_all(&other.transitions())
     }
 
     /// Each distinct transition with its mean reward and its count, in order of first appearance.
     pub fn transitions(&self) -> Vec<(Experience, f64)> {
-        let mut all = vec![
-            (Experience { state: 0, action: 0, next: 0, reward: 0.0, terminated: false }, 0.0);
-            self.cells.len()
-        ];
-        for (&(pair, arrival), cell) in &self.cells {
-            let reward = cell.first_reward + cell.excess / cell.count;
-            all[cell.rank as usize] = (
-                Experience {
-                    state: (pair >> 32) as u32,
-                    action: pair as u32,
-                    next: arrival >> 1,
-                    reward,
-                    terminated: arrival & 1 == 1,
-                },
-                cell.count,
+        let mut all = vec![(Experience::default(), 0.0); self.used];
+        for &Cell { key: [state, action, arrival], rank, count, reward } in
+            self.cells.iter().filter(|cell| cell.count != 0.0)
+        {
+            let reward = if rank >= VARIED { reward / count } else { reward };
+            all[(rank % VARIED) as usize] = (
+                Experience { state, action, next: arrival >> 1, reward, terminated: arrival & 1 == 1 },
+                count,
             );
         }
         all
@@ -140,166 +197,11 @@ impl Counts {
 
     /// The lowest and the highest of the logged rewards and 0.
     pub fn reward_range(&self) -> (f64, f64) {
-        self.reward_range.map_or((0.0, 0.0), |(low, high)| (low.min(0.0), high.max(0.0)))
+        self.reward_range
     }
 
     /// The model of these counts over `states` states.
     pub fn estimate(&self, states: usize, estimator: &Estimator) -> Result<Learned> {
         estimator.estimate(states, self.transitions(), self.reward_range().0)
-    }
-}
-
-/// Which outcomes a Dirichlet prior gives weight to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Support {
-    /// Every next state of the log, each as it was entered there: terminating, not terminating or both.
-    #[default]
-    Everywhere,
-    /// Those that followed the same state, under any action.
-    SameState,
-}
-
-/// How counts become a model. By default it is the model of maximum likelihood.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Estimator {
-    /// A pair seen fewer times than this is not an action of the model.
-    pub min_count: f64,
-    /// The count that a Dirichlet prior adds to each outcome in its support. It earns its pair's mean reward.
-    pub smoothing: f64,
-    /// Where the prior has weight.
-    pub support: Support,
-    /// Whether a state that the log never leaves is terminal, and not unexplored.
-    pub terminal_dead_ends: bool,
-    /// The action of an unexplored state.
-    pub resting_action: usize,
-}
-
-/// A model learned from [`Counts`].
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Learned {
-    /// The mean rewards, with γ = 0 where an outcome terminated and 1 elsewhere.
-    pub task: Task,
-    /// How often each outcome was seen.
-    pub counts: Signal,
-    /// The states where the process went on but no action is known. Each has one action, which stays there and earns
-    /// the lowest of the logged rewards and 0, so that no plan is drawn to what it has not seen.
-    pub unexplored: Vec<usize>,
-    /// Those of them that the log never leaves at all.
-    pub dead_ends: Vec<usize>,
-}
-
-impl Estimator {
-    /// Maximum likelihood, with `resting_action` as the action of an unexplored state.
-    pub fn new(resting_action: usize) -> Self {
-        Self {
-            min_count: 0.0,
-            smoothing: 0.0,
-            support: Support::default(),
-            terminal_dead_ends: false,
-            resting_action,
-        }
-    }
-
-    /// The model of distinct transitions with their counts, as [`Counts::transitions`] gives them. `lowest_reward` is
-    /// what an unexplored state earns.
-    pub fn estimate(
-        &self,
-        states: usize,
-        seen: Vec<(Experience, f64)>,
-        lowest_reward: f64,
-    ) -> Result<Learned> {
-        for (name, value) in [("the least count", self.min_count), ("the smoothing", self.smoothing)] {
-            if !(0.0..=f64::MAX).contains(&value) {
-                return Err(Error::Parameter { name, value, range: "finite and not negative" });
-            }
-        }
-        let column =
-            |field: fn(&Experience) -> u32| seen.iter().map(|(seen, _)| field(seen)).collect::<Vec<u32>>();
-        let (grouped, order) = crate::Draft::from_columns(
-            states,
-            &column(|seen| seen.state),
-            &column(|seen| seen.action),
-            column(|seen| seen.next),
-            vec![0.0; seen.len()],
-        )?;
-        let (seen, actions) = (order.apply(seen), &grouped.actions);
-        seen.iter().try_for_each(|(seen, _)| Error::unless_state(seen.next as usize, states))?;
-        let ends = |seen: &Experience| {
-            seen.terminated || (self.terminal_dead_ends && actions.is_terminal(seen.next as usize))
-        };
-        let mut continues = vec![false; states];
-        seen.iter()
-            .filter(|(seen, _)| !ends(seen))
-            .for_each(|(seen, _)| continues[seen.next as usize] = true);
-        let arrivals = |seen: &[(Experience, f64)]| {
-            let mut arrivals: Vec<(u32, bool)> = seen
-                .iter()
-                .take(if self.smoothing > 0.0 { usize::MAX } else { 0 })
-                .map(|(seen, _)| (seen.next, ends(seen)))
-                .collect();
-            arrivals.sort_unstable();
-            arrivals.dedup();
-            arrivals
-        };
-        let mut prior = if self.support == Support::Everywhere { arrivals(&seen) } else { Vec::new() };
-        Error::unless_within(
-            "outcomes with smoothing",
-            prior.len().saturating_mul(actions.pair_count()),
-            MAX_SMOOTHED,
-        )?;
-
-        let (mut writer, mut unexplored, mut row) = (DraftWriter::default(), Vec::new(), Vec::new());
-        let (mut reward, mut gamma, mut counts) = (Vec::new(), Vec::new(), Vec::new());
-        for state in 0..states {
-            let (pairs, written) = (actions.pairs(state), counts.len());
-            if self.support == Support::SameState {
-                prior = arrivals(&seen[grouped.first_outcome[pairs.start]..grouped.first_outcome[pairs.end]]);
-            }
-            for pair in pairs.clone() {
-                let own = &seen[grouped.outcomes(pair)];
-                let total: f64 = own.iter().map(|(_, count)| count).sum();
-                if total < self.min_count {
-                    continue;
-                }
-                row.clear();
-                row.extend(own.iter().map(|(seen, count)| ((seen.next, ends(seen)), *count, seen.reward)));
-                let mean = if prior.is_empty() {
-                    0.0
-                } else {
-                    own.iter().map(|(seen, count)| seen.reward * (count / total)).sum()
-                };
-                row.extend(prior.iter().map(|&arrival| (arrival, 0.0, mean)));
-                row.sort_by_key(|outcome| outcome.0);
-                row.dedup_by(|later, earlier| later.0 == earlier.0 && later.1 == 0.0);
-                let total = total + self.smoothing * row.len() as f64;
-                writer.pair(
-                    actions.action(pair),
-                    row.iter()
-                        .map(|&((next, _), count, _)| (next as usize, (count + self.smoothing) / total)),
-                )?;
-                for &((_, ends), count, earned) in &row {
-                    reward.push(earned);
-                    gamma.push(f64::from(!ends));
-                    counts.push(count);
-                }
-            }
-            if counts.len() == written && (continues[state] || !pairs.is_empty()) {
-                writer.pair(self.resting_action, [(state, 1.0)])?;
-                [(&mut reward, lowest_reward), (&mut gamma, 1.0), (&mut counts, 0.0)]
-                    .into_iter()
-                    .for_each(|(column, value)| column.push(value));
-                unexplored.push(state);
-            }
-            writer.end_state();
-        }
-        let dynamics: Dynamics = writer.finish()?.build()?;
-        let task = Task::new(&dynamics)
-            .with_reward(Signal::per_outcome(reward))
-            .with_discount(Discount::new(Signal::per_outcome(gamma)))
-            .build()?;
-        let dead_ends = unexplored.iter().copied().filter(|&state| actions.is_terminal(state)).collect();
-        Ok(Learned { task, counts: Signal::per_outcome(counts), unexplored, dead_ends })
     }
 }

@@ -9,11 +9,15 @@ use crate::{Error, Fault, Result};
 pub const MASS_TOLERANCE: f64 = 1e-5;
 
 /// The sum of some probabilities, or a fault and the position of the probability that caused it.
+#[inline]
 pub(crate) fn mass(probabilities: &[f64], tolerance: f64) -> Result<f64, (usize, Fault)> {
-    if let Some(at) = probabilities.iter().position(|p| !(0.0..=f64::MAX).contains(p)) {
+    let (mass, is_valid) = (sum::of(probabilities), |p: &f64| (0.0..=f64::MAX).contains(p));
+    let has_sign = probabilities.iter().fold(0, |bits, p| bits | p.to_bits()) >> 63 == 1;
+    if (has_sign || !mass.is_finite())
+        && let Some(at) = probabilities.iter().position(|p| !is_valid(p))
+    {
         return Err((at, Fault::Probability(probabilities[at])));
     }
-    let mass = sum::of(probabilities);
     // The margin lets in a sum such as 0.99999, which as a double lies just outside.
     if mass.is_normal() && (mass - 1.0).abs() - 1e-14 <= tolerance {
         Ok(mass)

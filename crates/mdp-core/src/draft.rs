@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::parallel::Ragged;
-use crate::engine::{parallel, sum};
+use crate::engine::{lanes, parallel, sum, vectorized};
 use crate::{ActionSets, Dynamics, Error, Fault, MASS_TOLERANCE, MAX_INDEX, Result};
 
 /// The outcomes of every pair, unchecked. [`Draft::build`] turns them into [`Dynamics`] without copying.
@@ -33,9 +32,20 @@ impl RowOrder {
     }
 
     /// Puts another column of the table into the order of the outcomes.
-    pub fn apply<T: Copy + Send + Sync>(&self, column: Vec<T>) -> Vec<T> {
+    pub fn apply<T: Copy + Default + Send + Sync>(&self, column: Vec<T>) -> Vec<T> {
         match &self.0 {
-            Some(rows) => rows.par_iter().with_min_len(parallel::GRAIN).map(|&row| column[row]).collect(),
+            Some(rows) => {
+                let mut ordered = vec![T::default(); rows.len()];
+                parallel::for_each(
+                    0..rows.len(),
+                    |_| 0,
+                    &mut ordered[..],
+                    |range, ordered| {
+                        ordered.iter_mut().zip(&rows[range]).for_each(|(out, &row)| *out = column[row]);
+                    },
+                );
+                ordered
+            }
             None => column,
         }
     }
@@ -57,6 +67,12 @@ impl Draft {
         {
             Error::unless_length(what, found, state.len())?;
         }
+        if let Some((first_pair, action, first_outcome)) = grouped_already(states, state, action, &next) {
+            return Ok((
+                Self { actions: ActionSets::new(first_pair, action)?, first_outcome, next, probability },
+                RowOrder(None),
+            ));
+        }
         let mut first_row = vec![0; states + 1];
         for &s in state {
             Error::unless_state(s as usize, states)?;
@@ -73,7 +89,14 @@ impl Draft {
         }
         let start = |state: usize| first_row[state];
         parallel::for_each(0..states, start, Ragged::new(&mut rows, &start), |states, mut rows| {
-            states.for_each(|state| sort_rows(rows.row(state), action, &next));
+            vectorized(
+                #[inline(always)]
+                || {
+                    for state in states {
+                        sort_rows(rows.row(state), action, &next)
+                    }
+                },
+            );
         });
 
         let (mut first_pair, mut actions, mut first_outcome) = (vec![0], Vec::new(), vec![0]);
@@ -130,10 +153,12 @@ impl Draft {
     }
 
     /// The sum of a pair's probabilities, if the pair is valid.
+    #[inline]
     pub(crate) fn mass(&self, pair: usize, tolerance: f64) -> Result<f64, Fault> {
         let (next, probability) = (&self.next[self.outcomes(pair)], &self.probability[self.outcomes(pair)]);
-        if let Some(&last) = next.iter().max().filter(|&&last| last as usize >= self.actions.state_count()) {
-            return Err(Fault::NextState(last as usize));
+        let last = next.iter().fold(0, |last, &next| next.max(last)) as usize;
+        if last >= self.actions.state_count() {
+            return Err(Fault::NextState(last));
         }
         crate::distribution::mass(probability, tolerance).map_err(|(_, fault)| fault)
     }
@@ -157,7 +182,40 @@ impl Draft {
     }
 }
 
+/// Each state's first pair, and each pair's action and first row, if the rows ascend by state, action and next state.
+fn grouped_already(
+    states: usize,
+    state: &[u32],
+    action: &[u32],
+    next: &[u32],
+) -> Option<(Vec<u32>, Vec<u32>, Vec<usize>)> {
+    let pair = |row: usize| u64::from(state[row]) << 32 | u64::from(action[row]);
+    let starts = |rows: Range<usize>| {
+        let mut starts = Vec::new();
+        for row in rows {
+            if row == 0 || pair(row) > pair(row - 1) {
+                starts.push(row);
+            } else if (pair(row) < pair(row - 1)) | (next[row] < next[row - 1]) {
+                return None;
+            }
+        }
+        Some(starts)
+    };
+    let mut first =
+        parallel::pieces(0..state.len(), |_| 0, starts).into_iter().collect::<Option<Vec<_>>>()?.concat();
+    if *state.last()? as usize >= states || first.len() > MAX_INDEX {
+        return None;
+    }
+    let mut first_pair = vec![0; states + 1];
+    first.iter().for_each(|&row| first_pair[state[row] as usize + 1] += 1);
+    parallel::accumulate(&mut first_pair);
+    let actions = first.iter().map(|&row| action[row]).collect();
+    first.push(state.len());
+    Some((first_pair, actions, first))
+}
+
 /// Sorts one state's rows by the first appearance of their action, then by next state.
+#[inline(always)]
 fn sort_rows(rows: &mut [usize], action: &[u32], next: &[u32]) {
     if !rows.is_sorted_by_key(|&row| action[row]) {
         let mut rank = foldhash::HashMap::default();
@@ -165,6 +223,17 @@ fn sort_rows(rows: &mut [usize], action: &[u32], next: &[u32]) {
         rows.sort_by_cached_key(|&row| rank[&action[row]]);
     }
     for pair in rows.chunk_by_mut(|&a, &b| action[a] == action[b]) {
-        pair.sort_by_key(|&row| next[row]);
+        match pair.len() {
+            // Counting each row's rank has no branch to mispredict.
+            length @ ..=32 if !pair.is_sorted_by_key(|&row| next[row]) => {
+                let (rows, mut keys): ([usize; 32], _) = (lanes(|i| pair[i.min(length - 1)]), [u32::MAX; 32]);
+                (0..length).for_each(|i| keys[i] = next[rows[i]]);
+                for i in 0..length {
+                    let before = |j: usize| u32::from((keys[j] < keys[i]) | ((keys[j] == keys[i]) & (j < i)));
+                    pair[lanes::<u32, 32>(before).iter().sum::<u32>() as usize] = rows[i];
+                }
+            }
+            _ => pair.sort_by_key(|&row| next[row]),
+        }
     }
 }

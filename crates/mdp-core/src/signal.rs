@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::parallel;
+use crate::engine::{parallel, vectorized};
 use crate::{Dynamics, Error, Fault, Result, Transition};
 
 /// A number for every transition: a reward, a discount or a trace parameter. Clones share their memory.
@@ -177,7 +177,17 @@ impl Signal {
         let values = self.values();
         let scan = |range: Range<usize>, ()| {
             let values = &values[range];
-            (values.iter().fold(true, |all, &x| all & valid(x)), crate::engine::sum::largest(values))
+            vectorized(
+                #[inline(always)]
+                || {
+                    let (mut faults, mut largest) = (0_u64, 0_i64);
+                    for &x in values {
+                        (faults, largest) =
+                            (faults + u64::from(!valid(x)), largest.max(x.abs().to_bits() as i64));
+                    }
+                    (faults == 0, f64::from_bits(largest as u64))
+                },
+            )
         };
         let (all_valid, largest) =
             parallel::reduce(0..values.len(), |_| 0, (), scan, |a, b| (a.0 & b.0, a.1.max(b.1)));

@@ -88,7 +88,7 @@ impl Solver<'_> {
         let cut =
             |state: usize| if is_anchor[state] { Place::Outside(0.0) } else { Place::Inside(state as u32) };
         let until_anchor = Reduction::of_states(&centred, &states, Loops::Keep, cut, |_| true).bellman;
-        let relative = topological::solve(&until_anchor, &graph::components(&until_anchor), goal)?;
+        let relative = topological::solve(&until_anchor, goal)?;
 
         let largest = sum::largest(relative.values()).max(task.largest_reward());
         let offsets = Gains::of(

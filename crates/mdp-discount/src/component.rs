@@ -20,6 +20,10 @@ pub(crate) struct Goal<'a> {
     pub(crate) widest_tie: f64,
     /// Whether plain sweeps are already known to be slow here.
     pub(crate) mixes_slowly: bool,
+    /// Whether values flow along the numbering of the states, from lower to higher.
+    pub(crate) in_order: bool,
+    /// Whether every policy is known to end.
+    pub(crate) always_ends: bool,
     pub(crate) method: Method,
     pub(crate) watch: Watch<'a>,
 }
@@ -32,6 +36,8 @@ impl<'a> Goal<'a> {
             largest_reward,
             widest_tie: 1e-3,
             mixes_slowly: false,
+            in_order: false,
+            always_ends: false,
             method,
             watch,
         }
@@ -67,7 +73,17 @@ pub(crate) fn solve(bellman: &Bellman, goal: Goal) -> Result<Certified> {
     if let Some(zero) = Certified::unrewarded(bellman) {
         return Ok(zero);
     }
-    let mut search = Search::new(goal);
+    if bellman.is_chain() && bellman.state_count() <= search::FEW_STATES && goal.method == Method::Automatic {
+        let found = certificate::by_elimination(
+            bellman,
+            &(0..bellman.state_count() as u32).collect::<Vec<_>>(),
+            goal.watch,
+        )?;
+        if let Some(found) = found.filter(|found| found.excess(goal.tolerance, goal.largest_value) <= 1e-3) {
+            return Ok(found);
+        }
+    }
+    let mut search = Search::with_fixed_weights(goal);
     let Attempt { mut best, last } = match iterate(bellman, &mut search, goal) {
         // Only elimination can tell a value that overflows from a search that went astray.
         Err(Error::Overflow) => Attempt { best: None, last: None },

@@ -72,7 +72,7 @@ impl Ordering {
     /// The most work that an elimination may take, in operations on doubles: some tens of seconds.
     pub(crate) const BUDGET: f64 = 2e10;
     /// Below this many states the order hardly matters.
-    const SMALL: usize = 24;
+    const SMALL: usize = 40;
 
     /// Orders a policy's states by approximate minimum degree, unless the factors would still be too large.
     pub(crate) fn of(bellman: &Bellman, choice: &[u32]) -> Option<Self> {

@@ -2,7 +2,7 @@
 
 use mdp_core::engine::graph::NONE;
 use mdp_core::engine::sum::{self, Compensated};
-use mdp_core::engine::{Bellman, Writer};
+use mdp_core::engine::{Bellman, Writer, prefetch};
 
 /// An operator, and for each of its pairs the pair that it came from, or [`NONE`].
 pub(crate) struct Reduction {
@@ -114,6 +114,14 @@ impl Reduction {
         Self { bellman, origin }
     }
 
+    /// The same copy with the rewards of another parent, where no loop was divided out and no state left out.
+    pub(crate) fn with_rewards_of(self, parent: &Bellman) -> Self {
+        let picked =
+            |all: &[f64]| self.origin.iter().filter_map(|&pair| all.get(pair as usize).copied()).collect();
+        let bellman = self.bellman.with_rewards(picked(parent.rewards()), picked(parent.reward_errors()));
+        Self { bellman, origin: self.origin }
+    }
+
     /// The listed states in the order listed, with the pairs that `keep` accepts.
     pub(crate) fn of_states(
         parent: &Bellman,
@@ -122,13 +130,16 @@ impl Reduction {
         place: impl Fn(usize) -> Place + Sync,
         keep: impl Fn(usize) -> bool + Sync,
     ) -> Self {
-        let size = members
-            .iter()
-            .map(|&state| parent.pairs(state as usize))
-            .fold((0, 0), |(pairs, entries), own| {
-                (pairs + own.len(), entries + parent.rows().raw(own).0.len())
-            });
+        let (stride, mut size) = (members.len().div_ceil(1024).max(1), (0, 0));
+        for own in members.iter().step_by(stride).map(|&state| parent.pairs(state as usize)) {
+            size = (size.0 + stride * own.len(), size.1 + stride * parent.rows().entries(own));
+        }
         Self::new(parent, members.len(), size, loops, place, |state, copier| {
+            // The members may be in any order, which the processor cannot foresee.
+            if let Some(&later) = members.get(state + 8) {
+                parent.pairs(later as usize).take(4).for_each(|pair| parent.rows().fetch(pair));
+                prefetch(parent.rewards(), parent.pairs_before(later as usize));
+            }
             parent
                 .pairs(members[state] as usize)
                 .filter(|&pair| keep(pair))

@@ -1,14 +1,14 @@
 //! States whose exact values the graph has settled, and the problem that remains.
 
 use mdp_core::engine::Bellman;
-use mdp_core::engine::graph::NONE;
+use mdp_core::engine::graph::{self, Groups, NONE};
 use mdp_core::{Error, Result};
 
-use crate::certificate::Certified;
+use crate::certificate::{Certified, Ledger};
 use crate::reduction::{Loops, Place, Reduction, places};
 
 pub(crate) struct Settled<'b> {
-    bellman: &'b Bellman<'b>,
+    pub(crate) bellman: &'b Bellman<'b>,
     /// NaN where the value is still open.
     values: Vec<f64>,
     ties: Vec<bool>,
@@ -41,8 +41,19 @@ impl<'b> Settled<'b> {
         self.values.iter().all(|value| value.is_nan())
     }
 
-    /// Solves the open states, with the pairs that `keep` accepts. Those must lead to no infinite value.
-    pub(crate) fn solve_rest(
+    /// The components of the open states.
+    pub(crate) fn components(&self, usable: Option<&[bool]>) -> Groups {
+        graph::components_among(self.bellman, |state| self.values[state].is_nan(), usable)
+    }
+
+    /// A ledger that has the settled states entered.
+    pub(crate) fn ledger(&self) -> Ledger<'b> {
+        Ledger::new(self.bellman, &self.values, self.ties.clone())
+    }
+
+    /// Solves the open states as a problem of their own, with the pairs that `keep` accepts. Those must lead to no
+    /// infinite value.
+    pub(crate) fn solve_apart(
         self,
         keep: impl Fn(usize) -> bool + Sync,
         solve: impl FnOnce(&Bellman) -> Result<Certified>,

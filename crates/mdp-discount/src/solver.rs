@@ -112,7 +112,12 @@ impl<'a> Solver<'a> {
 
     /// The optimal values, and a deterministic policy that attains them.
     pub fn solve(&self, task: &Task) -> Result<Solution> {
-        let bellman = self.objective.lower(task)?.oriented(self.sense);
+        let lowered = if self.objective == Objective::Total {
+            Bellman::for_control(task)
+        } else {
+            self.objective.lower(task)?
+        };
+        let bellman = lowered.oriented(self.sense);
         let goal = self.goal_for_objective(task)?;
         let found = self.certify(&bellman, self.sense, goal)?;
         let policy = Policy::from_positions(task.dynamics().actions(), found.positions(&bellman))?;

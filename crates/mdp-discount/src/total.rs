@@ -10,9 +10,10 @@ use mdp_core::{Error, Result, Tolerance};
 
 use crate::certificate::Certified;
 use crate::component::{self, Goal};
+use crate::gain;
 use crate::quotient::Quotient;
 use crate::settled::{Settled, first_pair, first_pairs};
-use crate::{gain, topological};
+use crate::topological::Parts;
 
 /// What never ending is worth.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,6 +32,9 @@ pub(crate) fn solve(bellman: &Bellman, endless: Endless, goal: Goal) -> Result<C
         }
         return solve_without_rests(bellman, endless, Goal { mixes_slowly: true, ..goal });
     }
+    if goal.always_ends {
+        return solve_without_rests(bellman, endless, goal);
+    }
     let rests = graph::end_components(bellman, |_, pair| bellman.earns_nothing(pair));
     if rests.groups.is_empty() {
         return solve_without_rests(bellman, endless, goal);
@@ -39,20 +43,31 @@ pub(crate) fn solve(bellman: &Bellman, endless: Endless, goal: Goal) -> Result<C
     Ok(quotient.solve(|merged| solve_without_rests(merged, endless, goal))?.0)
 }
 
+/// [`solve`] for a strongly connected problem that can end, with a shortcut for one that has no loop to look into.
+pub(crate) fn solve_connected(bellman: &Bellman, endless: Endless, goal: Goal) -> Result<Certified> {
+    let (gains, states) = (bellman.reward_signs().positive, (0..bellman.state_count() as u32).collect());
+    let marked = |pair| if gains { bellman.leak(pair) > 0.0 } else { !bellman.earns_nothing(pair) };
+    if graph::plainly_cannot_avoid(bellman, states, marked) {
+        component::solve(bellman, Goal { always_ends: goal.always_ends || gains, ..goal })
+    } else {
+        solve(bellman, endless, goal)
+    }
+}
+
 fn solve_without_rests(bellman: &Bellman, endless: Endless, goal: Goal) -> Result<Certified> {
     let (signs, states) = (bellman.reward_signs(), bellman.state_count());
     let loops = if signs.positive { Profits::find(bellman, goal)? } else { None };
-    let components = graph::components(bellman);
+    let mut settled = Settled::new(bellman);
+    let components = settled.components(None);
     // A zero cost must be found exactly if it is to be right to a share of itself.
     let seek_zeros =
         matches!(goal.tolerance, Tolerance::OfEach(_)) && !signs.positive && components.len() < states;
     // Without a closed class, every state can make sure of ending.
     if loops.is_none() && !seek_zeros && components.closed(bellman).next().is_none() {
-        return topological::solve(bellman, &components, goal);
+        return Parts { settled: &settled, usable: None, components }.solve(component::solve, goal);
     }
 
     let predecessors = Predecessors::of(bellman);
-    let mut settled = Settled::new(bellman);
     let profitable = loops.as_ref().map_or_else(|| vec![false; states], |loops| loops.profitable.clone());
     let (safe, usable) = graph::surely_reach(
         bellman,
@@ -85,10 +100,12 @@ fn solve_without_rests(bellman: &Bellman, endless: Endless, goal: Goal) -> Resul
         let paying = graph::cannot_avoid(bellman, &predecessors, &mut costly);
         settled.settle(0.0, |state| !paying[state], |state| first_pair(bellman, state, |pair| !costly[pair]));
     }
-    if settled.is_empty() {
-        return topological::solve(bellman, &components, goal);
-    }
-    settled.solve_rest(|pair| usable[pair], |rest| topological::solve(rest, &graph::components(rest), goal))
+    let parts = if settled.is_empty() {
+        Parts { settled: &settled, usable: None, components }
+    } else {
+        Parts::new(&settled, Some(&usable))
+    };
+    parts.solve(component::solve, goal)
 }
 
 /// The states in which staying for ever need not lose.

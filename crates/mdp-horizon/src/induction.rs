@@ -85,7 +85,11 @@ impl<'a> Induction<'a> {
             policies: Vec::new(),
             later_values: Vec::new(),
         };
-        let usual = lower(horizon.task, horizon.targets)?.oriented(sense);
+        let usual = match (schedule, horizon.targets) {
+            (None, None) => Bellman::for_control(horizon.task),
+            _ => lower(horizon.task, horizon.targets)?,
+        };
+        let usual = usual.oriented(sense);
         let mut first_task = horizon.task.clone();
         for run in horizon.runs(schedule).into_iter().rev() {
             let task = horizon.task_of(&run)?;

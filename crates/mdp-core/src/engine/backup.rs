@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::kernel::{LANES, Lanes};
 use super::sliced::{Block, store};
-use super::{Bellman, Sliced, sum, vectorized};
+use super::{Bellman, Sliced, lanes, sum, vectorized};
 
 /// How far below the best a value may be and still tie with it, since rounding cannot tell them apart.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,22 +34,42 @@ pub struct Change {
     pub largest: f64,
 }
 
+/// A [`Change`] in each lane.
+struct Changes([Lanes<f64>; 3]);
+
+impl Changes {
+    const NONE: Self = Self([[f64::INFINITY; LANES], [f64::NEG_INFINITY; LANES], [0.0; LANES]]);
+
+    /// Takes in a full set of lanes, or the few that are left over.
+    #[inline(always)]
+    fn see(&mut self, old: &[f64], new: &[f64]) {
+        let whole = |part: &[f64]| {
+            Lanes::try_from(part).unwrap_or_else(|_| lanes(|lane| part[lane.min(part.len() - 1)]))
+        };
+        let ((old, new), [least, greatest, largest]) = ((whole(old), whole(new)), self.0);
+        self.0 = [
+            lanes(|lane| sum::lesser(new[lane] - old[lane], least[lane])),
+            lanes(|lane| sum::greater(new[lane] - old[lane], greatest[lane])),
+            lanes(|lane| sum::greater(new[lane].abs(), largest[lane])),
+        ];
+    }
+}
+
 impl Change {
     #[inline(always)]
     fn between(old: &[f64], new: &[f64]) -> Self {
-        let (mut least, mut greatest, mut largest) = ([f64::INFINITY; 4], [f64::NEG_INFINITY; 4], [0.0; 4]);
-        let mut see = |old: [f64; 4], new: [f64; 4]| {
-            least = std::array::from_fn(|lane| sum::lesser(new[lane] - old[lane], least[lane]));
-            greatest = std::array::from_fn(|lane| sum::greater(new[lane] - old[lane], greatest[lane]));
-            largest = std::array::from_fn(|lane| sum::greater(new[lane].abs(), largest[lane]));
-        };
-        let (old, new) = (old.as_chunks::<4>(), new.as_chunks::<4>());
-        old.0.iter().zip(new.0).for_each(|(&old, &new)| see(old, new));
-        old.1.iter().zip(new.1).for_each(|(&old, &new)| see([old; 4], [new; 4]));
+        let (mut changes, (old, new)) = (Changes::NONE, (old.as_chunks::<LANES>(), new.as_chunks::<LANES>()));
+        for i in 0..new.0.len() {
+            changes.see(&old.0[i], &new.0[i]);
+        }
+        if !new.1.is_empty() {
+            changes.see(old.1, new.1);
+        }
+        let [least, greatest, largest] = &changes.0;
         Self {
-            least: sum::range(&least).0,
-            greatest: sum::greatest(&greatest),
-            largest: sum::greatest(&largest),
+            least: sum::range(least).0,
+            greatest: sum::greatest(greatest),
+            largest: sum::greatest(largest),
         }
     }
 
@@ -130,7 +150,11 @@ impl<'a> Backup<'a> {
 #[inline(always)]
 pub fn first_at_least(values: &[f64], cut: f64) -> usize {
     if values.len() >= 16 {
-        return values.iter().position(|&value| value >= cut).unwrap_or(0);
+        let none_in = |run: &&[f64; 8]| {
+            !lanes::<_, 8>(|lane| run[lane] >= cut).iter().fold(false, |any, &one| any | one)
+        };
+        let skipped = 8 * values.as_chunks().0.iter().take_while(none_in).count();
+        return values[skipped..].iter().position(|&value| value >= cut).map_or(0, |at| skipped + at);
     }
     values
         .iter()
@@ -146,28 +170,32 @@ fn best_of_slices(
     values: &mut [f64],
     mut choices: Option<&mut [u32]>,
 ) {
+    if block.offsets.len() == values.len().div_ceil(LANES) && choices.is_none() {
+        for (slice, values) in values.chunks_mut(LANES).enumerate() {
+            let (reward, product) = (&block.offsets[slice], block.bundles.multiply(slice, v));
+            store(values, lanes(|lane| reward[lane] + product[lane]));
+        }
+        return;
+    }
     let mut q = [[0.0; LANES]; MOST_SLICED_PAIRS];
     for (slice, (ends, values)) in block.first_bundle.windows(2).zip(values.chunks_mut(LANES)).enumerate() {
         let q = &mut q[..ends[1] - ends[0]];
         let mut best = [f64::NEG_INFINITY; LANES];
         for ((bundle, reward), q) in (ends[0]..).zip(&block.offsets[ends[0]..ends[1]]).zip(&mut *q) {
             let product = block.bundles.multiply(bundle, v);
-            *q = std::array::from_fn(|lane| reward[lane] + product[lane]);
-            best = std::array::from_fn(|lane| sum::greater(q[lane], best[lane]));
+            *q = lanes(|lane| reward[lane] + product[lane]);
+            best = lanes(|lane| sum::greater(q[lane], best[lane]));
         }
         store(values, best);
         if let Some(choices) = &mut choices {
-            let cut: Lanes<f64> = std::array::from_fn(|lane| window.below(best[lane]));
+            let cut: Lanes<f64> = lanes(|lane| window.below(best[lane]));
             // Counts the pairs before the first tie, without a branch.
             let (mut searching, mut before) = ([1_u64; LANES], [0_u64; LANES]);
             for q in &*q {
-                searching = std::array::from_fn(|lane| searching[lane] & u64::from(q[lane] < cut[lane]));
-                before = std::array::from_fn(|lane| before[lane] + searching[lane]);
+                searching = lanes(|lane| searching[lane] & u64::from(q[lane] < cut[lane]));
+                before = lanes(|lane| before[lane] + searching[lane]);
             }
-            store(
-                &mut choices[slice * LANES..][..values.len()],
-                std::array::from_fn(|lane| before[lane] as u32),
-            );
+            store(&mut choices[slice * LANES..][..values.len()], lanes(|lane| before[lane] as u32));
         }
     }
 }
@@ -177,7 +205,11 @@ const MOST_SLICED_PAIRS: usize = 64;
 /// Slices suit short rows, if neighbouring states are alike enough that little of a slice is padding.
 fn slicing_pays(bellman: &Bellman) -> bool {
     let (states, rows) = (bellman.state_count(), bellman.rows());
-    if rows.longest() > 64 || bellman.entry_count() > 12 * bellman.pair_count() || states < LANES {
+    if rows.distinct().is_some()
+        || rows.longest() > 64
+        || bellman.entry_count() > 12 * bellman.pair_count()
+        || states < LANES
+    {
         return false;
     }
     let (mut padded, mut used) = (0, 0);
@@ -185,7 +217,7 @@ fn slicing_pays(bellman: &Bellman) -> bool {
         let slice = first..first + LANES;
         let depth = slice.clone().map(|state| bellman.pairs(state).len()).max().unwrap_or(0);
         let width = (bellman.pairs_before(first)..bellman.pairs_before(slice.end))
-            .map(|pair| rows.raw(pair..pair + 1).0.len())
+            .map(|pair| rows.raw(pair).0.len())
             .max();
         padded += LANES * depth * (width.unwrap_or(0) + 1);
         used += bellman.work_before(slice.end) - bellman.work_before(first);

@@ -23,7 +23,7 @@ pub struct Bellman<'a> {
     pub(super) reward: Cow<'a, [f64]>,
     /// One per pair, or empty for none.
     pub(super) reward_error: Cow<'a, [f64]>,
-    /// One per pair, or one for all.
+    /// One per stored row, or one for all.
     pub(super) leak: Cow<'a, [f64]>,
     pub(super) slack: f64,
     pub(super) amplifies: bool,
@@ -149,7 +149,7 @@ impl<'a> Bellman<'a> {
     /// The weight of a pair that goes to no state.
     #[inline(always)]
     pub fn leak(&self, pair: usize) -> f64 {
-        self.leak[pair.min(self.leak.len() - 1)]
+        self.leak[self.rows.stored(pair).min(self.leak.len() - 1)]
     }
 
     /// The least and the greatest leak.
@@ -255,6 +255,11 @@ impl<'a> Bellman<'a> {
     ) -> R {
         thread_local!(static SCRATCH: Cell<Vec<f64>> = const { Cell::new(Vec::new()) });
         let all_zero = v.iter().all(|&value| value == 0.0);
+        let shared = self.rows.distinct().filter(|_| !all_zero).map(|(distinct, stored)| {
+            let mut products = vec![0.0; distinct.count()];
+            distinct.multiply(v, &mut products);
+            (products, stored)
+        });
         let piece = |states: Range<usize>, output| {
             let pairs = self.pairs_before(states.start)..self.pairs_before(states.end);
             let mut scratch = SCRATCH.take();
@@ -262,8 +267,14 @@ impl<'a> Bellman<'a> {
             let q = &mut scratch[..pairs.len()];
             if all_zero {
                 q.copy_from_slice(&self.reward[pairs]);
+            } else if let Some((products, stored)) = &shared {
+                for ((q, reward), &row) in q.iter_mut().zip(&self.reward[pairs.clone()]).zip(&stored[pairs]) {
+                    *q = reward + products[row as usize];
+                }
             } else {
-                self.action_values_of(pairs, v, q);
+                // One state alone may have enough pairs to share out.
+                let work = |pair| self.rows.entries_before(pair) / 2;
+                parallel::for_each(pairs, work, &mut *q, |pairs, q| self.action_values_of(pairs, v, q));
             }
             let result = vectorized(
                 #[inline(always)]
@@ -272,7 +283,8 @@ impl<'a> Bellman<'a> {
             SCRATCH.set(scratch);
             result
         };
-        parallel::reduce(0..self.state_count(), |state| self.work_before(state), output, piece, merge)
+        let work = |state| if shared.is_some() { self.pairs_before(state) } else { self.work_before(state) };
+        parallel::reduce(0..self.state_count(), work, output, piece, merge)
     }
 
     /// r + W v for every pair.
@@ -287,7 +299,7 @@ impl<'a> Bellman<'a> {
     pub fn action_values_of(&self, pairs: Range<usize>, v: &[f64], q: &mut [f64]) {
         vectorized(
             #[inline(always)]
-            || self.rows.multiply_add(pairs.clone(), v, self.reward[pairs].iter().copied(), q),
+            || self.rows.multiply_add(pairs.clone(), v, &self.reward[pairs], q),
         );
     }
 

@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
+use super::kernel::AHEAD;
 use super::parallel::{self, Ragged};
-use super::{Bellman, Rows, sum, vectorized};
+use super::{Bellman, Rows, prefetch, sum, vectorized};
 use crate::signal::Along;
 use crate::{Dynamics, Error, Policy, Result, Signal, Task};
 
@@ -18,6 +19,14 @@ impl<'a> Bellman<'a> {
             _ => discounted(task, &[]),
         };
         Self::assemble(task, rows, leak, mean_rewards(task))
+    }
+
+    /// [`of`](Self::of) for optimising, which stores equal rows once where many are. No policy can be applied to it.
+    pub fn for_control(task: &'a Task) -> Self {
+        match super::repeats::shared(task) {
+            Some((rows, leak)) => Self::assemble(task, rows, leak, mean_rewards(task)),
+            None => Self::of(task),
+        }
     }
 
     /// The probabilities of all of each state's outcomes, as one row per state.
@@ -73,7 +82,18 @@ impl<'a> Bellman<'a> {
             Error::unless_state(state, is_target.len())?;
             is_target[state] = true;
         }
-        let (rows, leak) = discounted(task, &is_target);
+        let dynamics = task.dynamics();
+        let (rows, leak) =
+            if *task.discount().signal() == Signal::Constant(1.0) && !dynamics.has_terminal_states() {
+                let (mut rows, mut leak) = (Rows::of_matrix(dynamics, 1.0), vec![0.0; dynamics.pair_count()]);
+                for pairs in targets.iter().map(|&state| dynamics.actions().pairs(state)) {
+                    rows.clear(pairs.clone());
+                    leak[pairs].fill(1.0);
+                }
+                (rows, leak)
+            } else {
+                discounted(task, &is_target)
+            };
         let mut this = Self::assemble(task, rows, leak, rewards);
         for &state in targets {
             let pairs = this.pairs(state);
@@ -196,8 +216,10 @@ fn discounted<'a>(task: &'a Task, is_target: &[bool]) -> (Rows<'a>, Vec<f64>) {
 
 /// Fills in Pr · γ for one pair, and returns its leak.
 #[inline(always)]
-fn weigh(probability: &[f64], mass: f64, gamma: &[f64], weight: &mut [f64]) -> f64 {
+pub(super) fn weigh(probability: &[f64], mass: f64, gamma: &[f64], weight: &mut [f64]) -> f64 {
     let (gamma, weight) = (&gamma[..probability.len()], &mut weight[..probability.len()]);
+    prefetch(probability, AHEAD);
+    prefetch(gamma, AHEAD);
     let leak = sum::by(probability.len(), |i| {
         weight[i] = probability[i] * gamma[i];
         probability[i] * (1.0 - gamma[i])

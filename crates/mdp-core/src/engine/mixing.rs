@@ -3,7 +3,6 @@
 use super::parallel::{self, Ragged};
 use super::{Bellman, Rows, Writer, sum};
 use crate::Policy;
-use crate::engine::sum::Compensated;
 
 impl Bellman<'_> {
     /// The operator with one pair per state: r_π and P_π,γ. The policy must fit the task that this came from.
@@ -15,16 +14,19 @@ impl Bellman<'_> {
             return self.chosen(|state| self.pairs_before(state) + positions[state] as usize);
         }
         let states = self.state_count();
-        let widest = (0..states).map(|state| self.pairs(state).len()).max().unwrap_or(1);
-        let slack = self.slack + policy.slack() + sum::error(widest) + 3.0 * sum::ROUNDING;
+        // Longer sums than these are compensated.
+        let terms =
+            (0..states).map(|state| self.rows.entries(self.pairs(state)).max(self.pairs(state).len())).max();
+        let terms = terms.unwrap_or(0).clamp(2, FEW_ENTRIES);
+        let slack = self.slack + policy.slack() + (terms + 4) as f64 * sum::ROUNDING;
         if !self.merging_pays(policy) {
             return self.concatenated(policy, slack);
         }
         let write = |states, writer: &mut Writer| {
             let mut merger = Merger::default();
             for state in states {
-                merger.merge(self, policy, state);
-                writer.entries(&merger.next, merger.weight.iter().map(|weight| weight.get()));
+                let (next, weight) = merger.merge(self, policy, state);
+                writer.entries(next, weight.iter().copied());
                 let (reward, error, leak) = self.mean_of_pairs(policy, state, slack);
                 writer.end_pair(reward, error, leak, 0);
                 writer.end_state();
@@ -43,7 +45,7 @@ impl Bellman<'_> {
         let write = |states, writer: &mut Writer| {
             for state in states {
                 let pair = pair_of(state);
-                let (next, weight) = self.rows.raw(pair..pair + 1);
+                let (next, weight) = self.rows.raw(pair);
                 writer.entries(next, weight.iter().map(|weight| weight * self.rows.factor()));
                 writer.end_pair(self.reward[pair], self.reward_error(pair), self.leak(pair), 0);
                 writer.end_state();
@@ -67,24 +69,29 @@ impl Bellman<'_> {
     /// The mean reward, its error, and the mean leak.
     #[inline(always)]
     fn mean_of_pairs(&self, policy: &Policy, state: usize, slack: f64) -> (f64, f64, f64) {
-        let [mut reward, mut size, mut leak] = [Compensated::default(); 3];
-        let mut error = 0.0;
-        for (pair, share) in self.shares(policy, state) {
-            reward.add(share * self.reward[pair]);
-            size.add(share * self.reward[pair].abs());
-            leak.add(share * self.leak(pair));
-            error += share * self.reward_error(pair);
+        let (pairs, own) = (self.pairs(state), policy.actions().pairs(state));
+        let share =
+            |i: usize| if own.is_empty() { 1.0 } else { policy.pair_probability(state, own.start + i) };
+        let mean = |of: &dyn Fn(usize) -> f64| sum::by(pairs.len(), |i| share(i) * of(pairs.start + i));
+        let [mut reward, mut size, mut leak, mut error] = [0.0; 4];
+        if pairs.len() > FEW_ENTRIES {
+            (reward, size) = (mean(&|pair| self.reward[pair]), mean(&|pair| self.reward[pair].abs()));
+            (leak, error) = (mean(&|pair| self.leak(pair)), mean(&|pair| self.reward_error(pair)));
+        } else {
+            for (pair, share) in self.shares(policy, state) {
+                (reward, size) = (reward + share * self.reward[pair], size + share * self.reward[pair].abs());
+                (leak, error) = (leak + share * self.leak(pair), error + share * self.reward_error(pair));
+            }
         }
-        (reward.get(), 1.01 * (error + slack * (size.get() - reward.get().abs())), leak.get())
+        (reward, 1.01 * (error + slack * (size - reward.abs())), leak)
     }
 
     /// Whether a sample of states has enough repeated or unused entries to be worth a new pattern.
     fn merging_pays(&self, policy: &Policy) -> bool {
         let (mut merger, mut before, mut after) = (Merger::default(), 0, 0);
         for state in (0..self.state_count()).step_by(self.state_count().div_ceil(64)) {
-            merger.merge(self, policy, state);
-            before += self.rows.raw(self.pairs(state)).0.len();
-            after += merger.next.len();
+            before += self.rows.entries(self.pairs(state));
+            after += merger.merge(self, policy, state).0.len();
         }
         4 * after < 3 * before
     }
@@ -120,7 +127,7 @@ impl Bellman<'_> {
             parallel::for_each(0..states, start, Ragged::new(&mut weight, &start), |states, mut weights| {
                 for (pair, share) in states.flat_map(|state| self.shares(policy, state)) {
                     let out = weights.at(self.rows.entries_before(pair)..self.rows.entries_before(pair + 1));
-                    let given = self.rows.raw(pair..pair + 1).1;
+                    let given = self.rows.raw(pair).1;
                     out.iter_mut()
                         .zip(given)
                         .for_each(|(out, weight)| *out = weight * (share * self.rows.factor()));
@@ -144,38 +151,55 @@ impl Bellman<'_> {
 #[derive(Default)]
 struct Merger {
     next: Vec<u32>,
-    weight: Vec<Compensated>,
-    /// An open hash table of places in `next`, each marked with its state so that it needs no clearing.
-    table: Vec<(usize, u32)>,
+    weight: Vec<f64>,
+    /// What rounding took from each weight, where there are too many terms to do without it.
+    lost: Vec<f64>,
+    /// An open hash table of places in `next`, each marked with its state plus 1 so that it needs no clearing.
+    table: Vec<(u32, u32)>,
 }
 
+/// Up to this many entries are added without compensation.
+const FEW_ENTRIES: usize = 24;
+
 impl Merger {
+    /// The next states, and their weights.
     #[inline(always)]
-    fn merge(&mut self, bellman: &Bellman, policy: &Policy, state: usize) {
-        self.next.clear();
-        self.weight.clear();
-        let room = (4 * bellman.rows.raw(bellman.pairs(state)).0.len().min(bellman.state_count()))
-            .next_power_of_two();
-        if self.table.len() < room {
-            self.table = vec![(usize::MAX, 0); room];
+    fn merge(&mut self, bellman: &Bellman, policy: &Policy, state: usize) -> (&[u32], &[f64]) {
+        let entries = bellman.rows.entries(bellman.pairs(state));
+        let room = entries.min(bellman.state_count());
+        if self.next.len() < room || self.table.is_empty() {
+            (self.next, self.weight, self.lost) = (vec![0; room], vec![0.0; room], vec![0.0; room]);
+            self.table = vec![(0, 0); (4 * room).next_power_of_two().max(256)];
         }
-        let mask = self.table.len() - 1;
+        let (next, weight, lost, table) =
+            (&mut self.next[..], &mut self.weight[..], &mut self.lost[..], &mut self.table[..]);
+        let (mask, mark, mut count) = (table.len() - 1, state as u32 + 1, 0);
         for (pair, share) in bellman.shares(policy, state).filter(|&(_, share)| share > 0.0) {
-            for (next, weight) in bellman.successors(pair) {
+            let ((targets, weights), share) = (bellman.rows.raw(pair), share * bellman.rows.factor());
+            for (&target, given) in targets.iter().zip(weights) {
                 // Hashing the distance makes regular models probe alike from state to state.
-                let mut slot = ((next.wrapping_sub(state) as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32)
-                    as usize
+                let mut slot = (u64::from(target.wrapping_sub(mark)).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+                    >> 32) as usize
                     & mask;
-                while self.table[slot].0 == state && self.next[self.table[slot].1 as usize] != next as u32 {
+                while table[slot].0 == mark && next[table[slot].1 as usize] != target {
                     slot = (slot + 1) & mask;
                 }
-                if self.table[slot].0 != state {
-                    self.table[slot] = (state, self.next.len() as u32);
-                    self.next.push(next as u32);
-                    self.weight.push(Compensated::default());
+                let place = table[slot].1 as usize;
+                if table[slot].0 != mark {
+                    (table[slot], next[count], weight[count], lost[count]) =
+                        ((mark, count as u32), target, share * given, 0.0);
+                    count += 1;
+                } else if entries <= FEW_ENTRIES {
+                    weight[place] += share * given;
+                } else {
+                    let (total, error) = sum::two_sum(weight[place], share * given);
+                    (weight[place], lost[place]) = (total, lost[place] + error);
                 }
-                self.weight[self.table[slot].1 as usize].add(share * weight);
             }
         }
+        if entries > FEW_ENTRIES {
+            weight[..count].iter_mut().zip(lost).for_each(|(weight, lost)| *weight += *lost);
+        }
+        (&next[..count], &weight[..count])
     }
 }

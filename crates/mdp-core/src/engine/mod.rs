@@ -7,6 +7,7 @@ mod kernel;
 mod lowering;
 mod mixing;
 pub mod parallel;
+mod repeats;
 mod sliced;
 pub mod sum;
 mod wide;
@@ -14,7 +15,7 @@ mod writer;
 
 pub use backup::{Backup, Change, Window, first_at_least};
 pub use bellman::{Bellman, Signs};
-pub use kernel::{Rows, Scalar, vectorized};
+pub use kernel::{Rows, Scalar, lanes, prefetch, vectorized};
 pub use sliced::Sliced;
 pub use wide::{EntryFactors, WIDTH, Wide};
 pub use writer::Writer;

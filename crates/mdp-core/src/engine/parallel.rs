@@ -140,3 +140,12 @@ pub fn accumulate<T: AddAssign + Copy>(counts: &mut [T]) {
         counts[i] += before;
     }
 }
+
+/// Runs both, side by side if `work` is worth sharing.
+pub fn join<A: Send, B: Send>(
+    work: usize,
+    a: impl FnOnce() -> A + Send,
+    b: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    if work > GRAIN { rayon::join(a, b) } else { (a(), b()) }
+}

@@ -37,6 +37,29 @@ impl<T: Scalar> Sliced<T> {
         Self::new(rows, states, work, |state| row(state)..row(state) + 1, None)
     }
 
+    /// Follows a change in the one row that each state has, from `old` to `new`.
+    pub fn update(&mut self, rows: &Rows, old: &[u32], new: &[u32]) {
+        let update = |_, blocks: &mut [Block<T>]| {
+            for block in blocks {
+                let (states, of) =
+                    (block.states.clone(), |state: usize| new[state] as usize..new[state] as usize + 1);
+                let patched = states.clone().filter(|&state| old[state] != new[state]).all(|state| {
+                    let (slice, lane) = ((state - states.start) / LANES, state % LANES);
+                    block.bundles.replace(slice, lane, rows.raw(new[state] as usize), rows.factor())
+                });
+                if !patched {
+                    *block = Block::new(rows, states, &of, None, 0);
+                }
+            }
+        };
+        parallel::for_each(
+            0..self.blocks.len(),
+            |block| block * parallel::GRAIN,
+            &mut self.blocks[..],
+            update,
+        );
+    }
+
     /// Copies the rows `of(state)`, with an offset each. Missing rows get the offset −∞.
     pub(super) fn new(
         rows: &Rows,
@@ -48,7 +71,8 @@ impl<T: Scalar> Sliced<T> {
         let per_slice = work.div_ceil(states.max(1)) * LANES;
         let blocks = parallel::pieces(
             0..states.div_ceil(LANES),
-            |slice| slice * per_slice,
+            // A slice is several times quicker to multiply than its rows, so it takes more to be worth a thread.
+            |slice| slice * per_slice / 3,
             |slices| {
                 let room = slices.len() * per_slice / LANES;
                 Block::new(rows, slices.start * LANES..states.min(slices.end * LANES), &of, offset, room)
@@ -129,12 +153,14 @@ impl<T: Scalar> Block<T> {
         for first in states.clone().step_by(LANES) {
             let owned: Lanes<Range<usize>> =
                 std::array::from_fn(|lane| if first + lane < states.end { of(first + lane) } else { 0..0 });
+            for later in (first + LANES..first + 2 * LANES).filter(|&state| state < states.end) {
+                of(later).take(1).for_each(|row| rows.fetch(row));
+            }
             let depth = owned.iter().map(Range::len).max().unwrap_or(0);
             for position in 0..depth {
                 let row = |lane: usize| owned[lane].clone().nth(position);
-                let entries = std::array::from_fn(|lane| {
-                    row(lane).map_or((&[][..], &[][..]), |row| rows.raw(row..row + 1))
-                });
+                let entries =
+                    std::array::from_fn(|lane| row(lane).map_or((&[][..], &[][..]), |row| rows.raw(row)));
                 let width = entries.iter().map(|(next, _)| next.len()).max().unwrap_or(0);
                 if diagonals.gather(width, &entries, rows.columns()) {
                     diagonals.push_to(&mut bundles, rows.factor());

@@ -1,5 +1,7 @@
 //! Sums with a known rounding error.
 
+use super::lanes;
+
 /// The relative error of one rounded operation.
 pub const ROUNDING: f64 = f64::EPSILON / 2.0;
 
@@ -47,7 +49,7 @@ pub fn largest_finite(values: &[f64]) -> f64 {
 
 /// a + b, and what rounding took from it.
 #[inline(always)]
-fn two_sum(a: f64, b: f64) -> (f64, f64) {
+pub(super) fn two_sum(a: f64, b: f64) -> (f64, f64) {
     let sum = a + b;
     let b_part = sum - a;
     (sum, (a - (sum - b_part)) + (b - b_part))
@@ -97,8 +99,8 @@ pub fn range(values: &[f64]) -> (f64, f64) {
     let (mut low, mut high) = ([f64::INFINITY; 8], [f64::NEG_INFINITY; 8]);
     let (eights, rest) = values.as_chunks::<8>();
     for values in eights {
-        low = std::array::from_fn(|lane| lesser(values[lane], low[lane]));
-        high = std::array::from_fn(|lane| greater(values[lane], high[lane]));
+        low = lanes(|lane| lesser(values[lane], low[lane]));
+        high = lanes(|lane| greater(values[lane], high[lane]));
     }
     let low = low.iter().chain(rest).fold(f64::INFINITY, |low, &x| lesser(x, low));
     (low, high.iter().chain(rest).fold(f64::NEG_INFINITY, |high, &x| greater(x, high)))

@@ -1,6 +1,7 @@
 //! One sparse matrix times many vectors, which are interleaved so that each entry reads one cache line.
 
-use super::{Rows, Scalar};
+use super::kernel::AHEAD;
+use super::{Rows, Scalar, lanes, prefetch};
 
 /// The number of vectors that share a pass.
 pub const WIDTH: usize = 16;
@@ -10,11 +11,11 @@ pub const WIDTH: usize = 16;
 #[repr(align(64))]
 pub struct Wide<T>(pub [T; WIDTH]);
 
-impl<T> Wide<T> {
+impl<T: Copy + Default> Wide<T> {
     /// From a function of the lane.
     #[inline(always)]
     pub fn from_fn(lane: impl FnMut(usize) -> T) -> Self {
-        Self(std::array::from_fn(lane))
+        Self(lanes(lane))
     }
 }
 
@@ -36,16 +37,32 @@ impl Rows<'_> {
         factors: Option<EntryFactors<T>>,
         x: &[Wide<T>],
     ) -> Wide<T> {
-        let ((next, weight), mut sums) = (self.raw(row..row + 1), Wide::<T>::default());
-        let entries =
-            next.iter().zip(weight).map(|(&next, &weight)| (&x[next as usize].0, T::nearest(weight)));
+        let ((next, weight), mut sums) = (self.raw(row), Wide::<T>::default());
+        // The vectors rarely fit the nearer caches, so those of the entries to come are fetched early.
+        let ahead = self.entries_before(row) + AHEAD / 8;
+        let fetch = |entry: usize| {
+            let line = x.get(self.column(ahead + entry)).map_or(&[][..], |x| &x.0);
+            prefetch(line, 0);
+            if size_of::<T>() > 4 {
+                prefetch(line, WIDTH / 2);
+            }
+            prefetch(weight, entry + AHEAD);
+        };
+        prefetch(next, AHEAD);
         match factors {
             None => {
-                entries.for_each(|(x, weight)| sums = Wide::from_fn(|lane| sums.0[lane] + weight * x[lane]))
+                for entry in 0..next.len() {
+                    let (x, weight) = (&x[next[entry] as usize].0, T::nearest(weight[entry]));
+                    fetch(entry);
+                    sums = Wide::from_fn(|lane| sums.0[lane] + weight * x[lane]);
+                }
             }
             Some(EntryFactors { class, table }) => {
-                for ((x, weight), &class) in entries.zip(&class[self.entries_before(row)..]) {
-                    let factor = &table[class as usize].0;
+                let class = &class[self.entries_before(row)..][..next.len()];
+                for entry in 0..next.len() {
+                    let (x, weight) = (&x[next[entry] as usize].0, T::nearest(weight[entry]));
+                    fetch(entry);
+                    let factor = &table[class[entry] as usize].0;
                     sums = Wide::from_fn(|lane| sums.0[lane] + weight * factor[lane] * x[lane]);
                 }
             }

@@ -94,8 +94,8 @@ impl Bellman<'_> {
         write: impl Fn(Range<usize>, &mut Writer) + Sync,
     ) -> (Bellman<'static>, Vec<u32>) {
         let share =
-            |total: usize, count: usize| (total as f64 * count as f64 / states as f64).ceil() as usize;
-        let parts = parallel::pieces(
+            |total: usize, count: usize| (1.05 * total as f64 * count as f64 / states as f64).ceil() as usize;
+        let mut parts = parallel::pieces(
             0..states,
             |state| share(size.0 + size.1, state),
             |piece| {
@@ -120,30 +120,38 @@ impl Bellman<'_> {
             rows: Rows::new(
                 states,
                 first,
-                joined(&parts, |part| &part.next),
-                joined(&parts, |part| &part.weight),
+                joined(&mut parts, |part| &mut part.next),
+                joined(&mut parts, |part| &mut part.weight),
             ),
-            reward: joined(&parts, |part| &part.reward).into(),
-            reward_error: if has_errors { joined(&parts, |part| &part.reward_error) } else { Vec::new() }
-                .into(),
-            leak: joined(&parts, |part| &part.leak).into(),
+            reward: joined(&mut parts, |part| &mut part.reward).into(),
+            reward_error: if has_errors {
+                joined(&mut parts, |part| &mut part.reward_error)
+            } else {
+                Vec::new()
+            }
+            .into(),
+            leak: joined(&mut parts, |part| &mut part.leak).into(),
             slack,
             amplifies: false,
         };
-        (bellman, joined(&parts, |part| &part.tag))
+        (bellman, joined(&mut parts, |part| &mut part.tag))
     }
 }
 
-fn joined<T: Copy + Default + Send + Sync>(parts: &[Writer], field: fn(&Writer) -> &Vec<T>) -> Vec<T> {
+fn joined<T: Copy + Default + Send + Sync>(
+    parts: &mut [Writer],
+    field: fn(&mut Writer) -> &mut Vec<T>,
+) -> Vec<T> {
     if let [only] = parts {
-        return field(only).clone();
+        return std::mem::take(field(only));
     }
-    let mut starts: Vec<usize> = [0].into_iter().chain(parts.iter().map(|part| field(part).len())).collect();
+    let parts: Vec<Vec<T>> = parts.iter_mut().map(|part| std::mem::take(field(part))).collect();
+    let mut starts: Vec<usize> = [0].into_iter().chain(parts.iter().map(Vec::len)).collect();
     parallel::accumulate(&mut starts);
     let mut whole = vec![T::default(); starts[parts.len()]];
     let start = |part: usize| starts[part];
     parallel::for_each(0..parts.len(), start, Ragged::new(&mut whole, &start), |range, mut whole| {
-        range.for_each(|part| whole.row(part).copy_from_slice(field(&parts[part])));
+        range.for_each(|part| whole.row(part).copy_from_slice(&parts[part]));
     });
     whole
 }

@@ -1,11 +1,12 @@
 //! Error bounds that pass from each strongly connected component to those that lead to it.
 
-use mdp_core::engine::{Bellman, sum};
+use mdp_core::engine::{Bellman, Signs, sum};
 use mdp_core::{Error, Result};
 
 use super::residual::TIE_ROUNDINGS;
 use super::shaping::advantage;
 use super::{Certified, SAFETY};
+use crate::reduction::Reduction;
 
 /// The answer so far. States are entered after everything that they can reach.
 pub(crate) struct Ledger<'b> {
@@ -18,14 +19,15 @@ pub(crate) struct Ledger<'b> {
 }
 
 impl<'b> Ledger<'b> {
-    pub(crate) fn new(bellman: &'b Bellman) -> Self {
-        let states = bellman.state_count();
-        let answer = Certified {
-            values: vec![0.0; states],
-            errors: vec![0.0; states],
-            ties: vec![false; bellman.pair_count()],
+    /// Starts from exact values, which are NaN for the states still to be entered, and the pairs that attain them.
+    pub(crate) fn new(bellman: &'b Bellman, exact: &[f64], ties: Vec<bool>) -> Self {
+        let values: Vec<f64> = exact.iter().map(|&value| if value.is_nan() { 0.0 } else { value }).collect();
+        let finite = |sign: f64| {
+            values.iter().fold(false, |any, value| any | (value * sign > 0.0) & value.is_finite())
         };
-        Self { bellman, answer, one_signed: !bellman.reward_signs().are_mixed(), scratch: Vec::new() }
+        let signs = bellman.reward_signs().or(Signs { positive: finite(1.0), negative: finite(-1.0) });
+        let answer = Certified { errors: vec![0.0; values.len()], values, ties };
+        Self { bellman, answer, one_signed: !signs.are_mixed(), scratch: Vec::new() }
     }
 
     pub(crate) fn values(&self) -> &[f64] {
@@ -35,11 +37,30 @@ impl<'b> Ledger<'b> {
     /// Solves a state that is a component by itself. `widest_tie` caps, for a given value, what an inherited error
     /// may add to the window in which pairs tie.
     #[inline]
-    pub(crate) fn enter_single(&mut self, state: usize, widest_tie: impl Fn(f64) -> f64) -> Result<()> {
+    pub(crate) fn enter_single(
+        &mut self,
+        state: usize,
+        usable: impl Fn(usize) -> bool,
+        widest_tie: impl Fn(f64) -> f64,
+    ) -> Result<()> {
         let (bellman, Certified { values, errors, ties }) = (self.bellman, &mut self.answer);
-        let mut value = f64::NEG_INFINITY;
+        let (pairs, mut value) = (bellman.pairs(state), f64::NEG_INFINITY);
+        // A lone step that earns nothing and leaks nothing has the weight 1 exactly.
+        if let (1, &[next]) = (pairs.len(), bellman.rows().raw(pairs.start).0)
+            && bellman.leak(pairs.start) == 0.0
+            && bellman.earns_nothing(pairs.start)
+            && next as usize != state
+        {
+            (values[state], errors[state], ties[pairs.start]) =
+                (values[next as usize], errors[next as usize], true);
+            return Ok(());
+        }
         self.scratch.clear();
         for pair in bellman.pairs(state) {
+            if !usable(pair) {
+                self.scratch.push((0.0, 0.0));
+                continue;
+            }
             // The self-loop is divided out by adding up what leaves. This state's own entries are still 0.
             let (mut total, mut outflow, mut inherited) = (bellman.rewards()[pair], bellman.leak(pair), 0.0);
             for (next, weight) in bellman.successors(pair).filter(|&(next, _)| next != state) {
@@ -62,8 +83,8 @@ impl<'b> Ledger<'b> {
             *entry = (f64::NEG_INFINITY, 0.0);
             if outflow > 0.0 {
                 let (gain, error) = advantage(bellman, values, state, pair);
-                let sloppiness = 2.0 * bellman.slack()
-                    + (bellman.rows().raw(pair..pair + 1).0.len() + 2) as f64 * f64::EPSILON;
+                let sloppiness =
+                    2.0 * bellman.slack() + (bellman.rows().raw(pair).0.len() + 2) as f64 * f64::EPSILON;
                 *entry = (
                     (gain / outflow).max(f64::MIN),
                     ((error + inherited + sloppiness * gain.abs()) / outflow * (1.0 + 2.0 * sloppiness))
@@ -84,14 +105,15 @@ impl<'b> Ledger<'b> {
         if best.is_finite() { Ok(()) } else { Err(Error::Overflow) }
     }
 
-    /// Enters a component that was solved with the values here in place of the states beyond it. `origin` gives
-    /// each of its pairs' counterpart here.
+    /// Enters a component that was solved with the values here in place of the states beyond it.
     ///
     /// The weights that lead out sum to at most 1, so it inherits at most the largest error out there.
-    pub(crate) fn enter(&mut self, members: &[u32], origin: &[u32], part: &Certified) {
+    pub(crate) fn enter(&mut self, members: &[u32], cut: &Reduction, part: &Certified) {
         let (bellman, Certified { values, errors, ties }) = (self.bellman, &mut self.answer);
         let (mut absolute, mut share) = (0.0_f64, 0.0_f64);
-        for &pair in origin {
+        let leads_out =
+            |(inner, _): &(usize, _)| members.len() < values.len() && cut.bellman.leak(*inner) > 0.0;
+        for (_, &pair) in cut.origin.iter().enumerate().filter(leads_out) {
             for (next, _) in bellman.successors(pair as usize).filter(|&(next, _)| errors[next] > 0.0) {
                 absolute = absolute.max(errors[next]);
                 share = share.max(errors[next] / values[next].abs());
@@ -104,7 +126,7 @@ impl<'b> Ledger<'b> {
             (values[state as usize], errors[state as usize]) =
                 (value, own * SAFETY + absolute.min(relative) * (1.0 + 8.0 * sum::ROUNDING));
         }
-        origin.iter().zip(&part.ties).for_each(|(&pair, &tied)| ties[pair as usize] = tied);
+        cut.origin.iter().zip(&part.ties).for_each(|(&pair, &tied)| ties[pair as usize] = tied);
     }
 
     pub(crate) fn finish(self) -> Certified {

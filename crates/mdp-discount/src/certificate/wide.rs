@@ -3,7 +3,7 @@
 //! With M y = g ∘ W y, a residual d = a + g ∘ b + M y − y leaves y within ‖d‖ times the lifetime ‖(I − M)⁻¹ 1‖ of
 //! exact, and v = b + W y no further. Any u > 0 with u − M u ≥ c bounds the lifetime by max u / c.
 
-use mdp_core::engine::{WIDTH, Wide, parallel, sum, vectorized};
+use mdp_core::engine::{WIDTH, Wide, lanes, parallel, sum, vectorized};
 
 use super::{Certified, SAFETY};
 use crate::horde::{Batch, at};
@@ -30,7 +30,7 @@ fn pass<const N: usize>(
     each: impl Fn(usize, &mut Wide<f64>) -> Largest<N> + Sync,
 ) -> Largest<N> {
     let both = |a: Largest<N>, b: Largest<N>| {
-        std::array::from_fn(|i| {
+        lanes(|i| {
             Wide::from_fn(|lane| {
                 f64::from_bits(a[i].0[lane].abs().to_bits().max(b[i].0[lane].abs().to_bits()))
             })

@@ -102,7 +102,14 @@ impl<'a> Sweeper<'a> {
         let change = Wide::from_fn(|lane| new.0[lane] - x[state].0[lane]);
         // A value that is only its offset is exact, so its size says nothing of the precision that is left.
         let computed = Wide::from_fn(|lane| (new.0[lane] * g.0[lane]).abs());
-        (new, Swept { total_change: change, largest_change: Wide(change.0.map(f32::abs)), largest: computed })
+        (
+            new,
+            Swept {
+                total_change: change,
+                largest_change: Wide::from_fn(|lane| change.0[lane].abs()),
+                largest: computed,
+            },
+        )
     }
 
     fn sweep(&self, d: &[Wide<f32>], x: &[Wide<f32>], next: &mut [Wide<f32>]) -> Swept {

@@ -137,7 +137,7 @@ fn largest_eigenvalue(gram: &mut Gram, mut upper: f64) -> Result<(f64, f64)> {
     let enough = |square: f64, error: f64| error <= ACCURACY * square.sqrt() * square.sqrt().max(1.0);
     let (mut x, mut width) = (gram.root.clone(), f64::INFINITY);
     loop {
-        let image = gram.multiply(&x, SOLVES)?;
+        let image = gram.multiply(&x, 10.0 * SOLVES)?;
         let square = dot(&x, &image) / dot(&x, &x);
         let ratios =
             x.iter().zip(&image).zip(&gram.root).filter(|(_, root)| **root > 0.0).map(|((x, y), _)| {
@@ -153,7 +153,7 @@ fn largest_eigenvalue(gram: &mut Gram, mut upper: f64) -> Result<(f64, f64)> {
         if !square.is_normal() {
             return Err(Error::Overflow);
         } else if enough(square, upper - square) {
-            return Ok((square, (upper - square).max(0.0) + 100.0 * SOLVES * square));
+            return Ok((square, (upper - square).max(0.0) + 1000.0 * SOLVES * square));
         }
         x = image.iter().map(|y| y.max(0.0) / square).collect();
         if upper - square > std::mem::replace(&mut width, upper - square) / 3.0 {

@@ -1,13 +1,15 @@
 //! Repeated solves with I − W and its transpose, for a chain that is sure to leak.
 //!
-//! Sweeps are tried first, with the slowest mode taken out at each one. Where they are slow the chain is factored,
+//! Sweeps are tried first, with the slowest mode taken out at each one: in single precision, and then in double where
+//! the entries differ too much in size for that. Where they are slow the chain is factored,
 //! and where that would be too dense, BiCGSTAB takes over.
 
-use mdp_core::engine::{Bellman, Rows, parallel, sum, vectorized};
+use mdp_core::engine::{Bellman, Rows, Sliced, parallel, sum, vectorized};
 use mdp_core::{Error, Result, Watch};
 
 use crate::elimination::{Factors, Ordering};
 use crate::search::krylov::Workspace;
+use crate::search::sweeps::SlowMode;
 use crate::search::{Correction, magnitudes};
 
 /// Up to this many states, factoring is quickest.
@@ -51,13 +53,20 @@ pub(super) struct Linear<'a> {
     transposed: Option<Rows<'a>>,
     /// About the slowest mode of Wᵀ.
     slow_weights: Option<Vec<f64>>,
+    /// W and Wᵀ in single precision, each with its slowest mode, for the corrections between sweeps.
+    narrow: [Option<(Sliced<f32>, SlowMode)>; 2],
     way: Way,
     watch: Watch<'a>,
 }
 
 impl<'a> Linear<'a> {
     pub(super) fn new(chain: Bellman<'a>, transposed: Option<Rows<'a>>, watch: Watch<'a>) -> Self {
-        Self { chain, transposed, slow_weights: None, way: Way::Sweeps, watch }
+        Self { chain, transposed, slow_weights: None, narrow: [None, None], way: Way::Sweeps, watch }
+    }
+
+    /// Frees the copies that only make solving quicker.
+    pub(super) fn shrink(&mut self) {
+        self.narrow = [None, None];
     }
 
     /// Factors the chain now, or settles for BiCGSTAB.
@@ -65,6 +74,7 @@ impl<'a> Linear<'a> {
         let choice: Vec<u32> = (0..self.chain.state_count() as u32).collect();
         let factors = Ordering::of(&self.chain, &choice)
             .map(|order| Factors::new(&self.chain, &choice, order, &mut { Ordering::BUDGET }, self.watch));
+        self.shrink();
         self.way = factors.transpose()?.flatten().map_or(Way::Krylov, Way::Factored);
         Ok(())
     }
@@ -133,19 +143,70 @@ impl<'a> Linear<'a> {
         }
     }
 
+    /// Improves `x` by corrections in single precision for as long as they work well, and returns whether it is done.
+    fn refine(
+        &mut self,
+        side: Side,
+        b: &[f64],
+        x: &mut Vec<f64>,
+        next: &mut Vec<f64>,
+        accuracy: Accuracy,
+    ) -> Result<bool> {
+        let states = b.len();
+        self.rows(side);
+        let rows = self.transposed.as_ref().filter(|_| side == Side::Weights).unwrap_or(self.chain.rows());
+        if side == Side::Weights && self.slow_weights.is_none() {
+            // Starting from the right-hand side keeps clear of the states that it never reaches.
+            let mut mode: Vec<f64> = b.iter().map(|b| b.abs()).collect();
+            for _ in 0..3 {
+                rows.multiply(&mode, next);
+                std::mem::swap(&mut mode, next);
+            }
+            self.slow_weights = Some(mode);
+        }
+        let mode = self.slow_weights.as_ref().filter(|_| side == Side::Weights);
+        let narrow = &mut self.narrow[side as usize];
+        if narrow.is_none() {
+            match mode {
+                None => (0..states).for_each(|state| next[state] = self.chain.leak(state)),
+                Some(mode) => {
+                    rows.multiply(mode, next);
+                    next.iter_mut().zip(mode).for_each(|(image, mode)| *image = mode - *image);
+                }
+            }
+            let slice =
+                |slow| (Sliced::of_rows(rows, states, rows.entries_before(states), |state| state), slow);
+            *narrow = SlowMode::new(next).map(slice);
+        }
+        let (Some((sliced, slow)), mut last) = (narrow, f64::INFINITY) else { return Ok(false) };
+        loop {
+            let [_, change, size] = backup(rows, b, x, next, b, accuracy.units);
+            if change <= accuracy.share * size {
+                std::mem::swap(x, next);
+                return Ok(true);
+            }
+            next.iter_mut().zip(&*x).for_each(|(step, x)| *step -= x);
+            let (reduction, direction) =
+                (accuracy.share * size / change / 3.0, |state| mode.map_or(1.0, |mode| mode[state]));
+            if !(change < last / 2.0 && slow.correct(sliced, next, reduction, direction, x, self.watch)?) {
+                return Ok(false);
+            }
+            if let Units::Own(positive) = accuracy.units {
+                x.iter_mut()
+                    .zip(positive)
+                    .for_each(|(x, &positive)| *x = if positive { x.abs() } else { 0.0 });
+            }
+            last = change;
+        }
+    }
+
     /// Returns whether the sweeps converged quickly.
     fn sweep(&mut self, side: Side, b: &[f64], x: &mut Vec<f64>, accuracy: Accuracy) -> Result<bool> {
         let states = b.len();
         let mut next = vec![0.0; states];
-        if side == Side::Weights && self.slow_weights.is_none() {
-            let mut mode = vec![1.0; states];
-            for _ in 0..4 {
-                self.rows(side).multiply(&mode, &mut next);
-                std::mem::swap(&mut mode, &mut next);
-            }
-            self.slow_weights = Some(mode);
+        if self.refine(side, b, x, &mut next, accuracy)? {
+            return Ok(true);
         }
-        self.rows(side);
         let rows = self.transposed.as_ref().filter(|_| side == Side::Weights).unwrap_or(self.chain.rows());
         // The slowest mode is `direction`, and `gauge` tells how much of it a residual holds.
         let direction: Vec<f64> = match (side, accuracy.units, &self.slow_weights) {
@@ -246,7 +307,7 @@ fn backup(rows: &Rows, b: &[f64], x: &[f64], next: &mut [f64], gauge: &[f64], un
         vectorized(
             #[inline(always)]
             || {
-                rows.multiply_add(states.clone(), x, b[states.clone()].iter().copied(), next);
+                rows.multiply_add(states.clone(), x, &b[states.clone()], next);
                 states.zip(&*next).fold([0.0; 3], |[drift, change, size], (state, &new)| {
                     let scale = match units {
                         Units::One => 1.0,

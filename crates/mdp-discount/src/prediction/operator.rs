@@ -193,6 +193,7 @@ impl<'a> LambdaOperator<'a> {
             stationary.positive.iter().zip(&interest.positive).map(|(d, i)| d & i).collect();
         let mut follow_on = self.visits_of(&entering, positive.clone())?;
         follow_on.error += stationary.error;
+        self.discounted.shrink();
         // m = d ∘ i + (P_γ − P_γλ)ᵀ f, in which nothing cancels.
         let mut emphasis = vec![0.0; entering.len()];
         self.chains.transposed[2].multiply(&follow_on.values, &mut emphasis);

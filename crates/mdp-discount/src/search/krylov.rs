@@ -3,14 +3,14 @@
 //! The preconditioner is an incomplete factorisation that changes only the diagonal. Eisenstat's trick then gets
 //! the product with the matrix for free from the two triangular solves.
 
-use mdp_core::engine::{sum, vectorized};
+use mdp_core::engine::{lanes, sum, vectorized};
 use mdp_core::{Result, Watch};
 
 use super::Correction;
 
 /// The share of the dropped fill that goes back onto the diagonal. Near 1 it keeps the row sums, which is what
 /// makes diffusion converge; at 1 a pivot could vanish.
-const COMPENSATION: f64 = 0.9;
+const COMPENSATION: f64 = 0.85;
 
 /// One weight of a triangle. Triangles are flat lists, so that solving has no loop per row to mispredict.
 #[derive(Clone, Copy)]
@@ -32,7 +32,7 @@ struct Preconditioned {
 }
 
 impl Preconditioned {
-    fn factor(&mut self, wanted: &Correction) {
+    fn factor(&mut self, wanted: &Correction, compensation: f64) {
         let Self { lower, upper, diagonal, pivots, scratch: kept } = self;
         lower.clear();
         upper.clear();
@@ -58,7 +58,7 @@ impl Preconditioned {
                 entry.weight *=
                     wanted.units.map_or(1.0, |unit| unit[entry.column as usize] / unit[row]) / pivot;
             }
-            kept.push(1.0 - COMPENSATION * onward / pivot);
+            kept.push(1.0 - compensation * onward / pivot);
             diagonal.push((leak + back + onward) / pivot - 2.0);
             pivots.push(pivot);
         }
@@ -93,12 +93,14 @@ impl Preconditioned {
 pub(crate) struct Workspace {
     operator: Preconditioned,
     vectors: [Vec<f64>; 7],
+    /// Whether compensation has proved unstable here. Without it the factorisation is always stable.
+    plain: bool,
 }
 
 impl Workspace {
     /// Adds the best correction found to `values`.
     pub(crate) fn correct(&mut self, wanted: &Correction, values: &mut [f64], watch: Watch) -> Result<()> {
-        self.operator.factor(wanted);
+        self.operator.factor(wanted, if self.plain { 0.0 } else { COMPENSATION });
         let (operator, states) = (&mut self.operator, values.len());
         for vector in &mut self.vectors {
             vector.clear();
@@ -114,10 +116,13 @@ impl Workspace {
         }
         r.iter_mut().for_each(|r| *r /= scale);
         let vectors = &mut self.vectors;
-        vectorized(
+        let reached = vectorized(
             #[inline(always)]
             || bicgstab(operator, vectors, wanted.reduction.max(1e-13), watch),
         )?;
+        if reached > wanted.reduction.max(1e-2) && !std::mem::replace(&mut self.plain, true) {
+            return self.correct(wanted, values, watch);
+        }
         let best = &mut self.vectors[6];
         Preconditioned::solve_upper(&operator.upper, best);
         if (scale * sum::largest(best)).is_finite() {
@@ -131,19 +136,20 @@ impl Workspace {
 fn dot(a: &[f64], b: &[f64]) -> f64 {
     let (a, b, mut sums) = (a.as_chunks::<8>(), b.as_chunks::<8>(), [0.0; 8]);
     for (a, b) in a.0.iter().zip(b.0) {
-        sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
+        sums = lanes(|lane| sums[lane] + a[lane] * b[lane]);
     }
     sums.iter().sum::<f64>() + a.1.iter().zip(b.1).map(|(a, b)| a * b).sum::<f64>()
 }
 
 /// Solves for the right-hand side in the first vector, and leaves the iterate of least residual in the last.
+/// Returns that residual as a share of the first.
 #[inline(always)]
 fn bicgstab(
     operator: &mut Preconditioned,
     [r, shadow, p, v, t, x, best]: &mut [Vec<f64>; 7],
     reduction: f64,
     watch: Watch,
-) -> Result<()> {
+) -> Result<f64> {
     let initial = dot(r, r);
     let (mut least, mut since_least) = (initial, 0);
     // With nothing better, the preconditioner's own answer is still a step forward.
@@ -183,5 +189,5 @@ fn bicgstab(
         rho = if beta.is_finite() && next_rho.abs() > 1e-14 * norm { next_rho } else { 0.0 };
         p.iter_mut().zip(&*r).zip(&*v).for_each(|((p, r), v)| *p = r + beta * (*p - omega * v));
     }
-    Ok(())
+    Ok((least / initial).sqrt())
 }

@@ -3,9 +3,11 @@
 //! The search is inexact policy iteration. It starts with the cheapest way to evaluate a policy, and moves to the
 //! next when it sees that one converge slowly.
 
+mod doubling;
 pub(crate) mod krylov;
 mod order;
-mod sweeps;
+mod progress;
+pub(crate) mod sweeps;
 
 use std::borrow::Cow;
 
@@ -13,6 +15,7 @@ use mdp_core::engine::graph::{self, Predecessors};
 use mdp_core::engine::{Bellman, sum};
 use mdp_core::{Result, Tolerance, Watch};
 
+use self::progress::Progress;
 use crate::Method;
 use crate::certificate::Residual;
 use crate::component::Goal;
@@ -80,11 +83,17 @@ pub(crate) struct Search<'a> {
     evaluation: Option<Evaluation>,
     /// The states in an order that values flow along, once that has proved necessary.
     order: Option<Vec<u32>>,
+    /// Whether the states' own numbering is such an order.
+    in_order: bool,
+    /// Whether only the rewards change from run to run, and the operator in order that can then be kept.
+    fixed_weights: bool,
+    ordered: Option<Reduction>,
     /// Whether to give up instead of looking for such an order.
     impatient: bool,
     /// Whether elimination has been found to take too long.
     too_dense: bool,
     mixes_slowly: bool,
+    always_ends: bool,
     method: Method,
     watch: Watch<'a>,
 }
@@ -95,20 +104,28 @@ enum Ending<'b> {
 }
 
 /// Up to this many states, elimination is quicker than any iteration.
-const FEW_STATES: usize = 40;
+pub(crate) const FEW_STATES: usize = 40;
 
 impl<'a> Search<'a> {
     pub(crate) fn new(goal: Goal<'a>) -> Self {
-        let Goal { method, watch, mixes_slowly, .. } = goal;
+        let Goal { method, watch, mixes_slowly, in_order, always_ends, .. } = goal;
         Self {
             evaluation: None,
             order: None,
+            always_ends,
+            in_order,
+            fixed_weights: false,
+            ordered: None,
             impatient: false,
             too_dense: false,
             mixes_slowly,
             method,
             watch,
         }
+    }
+
+    pub(crate) fn with_fixed_weights(goal: Goal<'a>) -> Self {
+        Self { fixed_weights: true, ..Self::new(goal) }
     }
 
     pub(crate) fn impatient(goal: Goal<'a>) -> Self {
@@ -127,6 +144,7 @@ impl<'a> Search<'a> {
             Method::ValueIteration => Evaluation::Backup,
             _ if states <= FEW_STATES => Evaluation::Elimination,
             Method::PolicyIteration => Evaluation::Krylov,
+            Method::Automatic if self.in_order => Evaluation::Krylov,
             Method::Automatic => Evaluation::Sweeps,
         });
         let skip_sweeps =
@@ -150,29 +168,43 @@ impl<'a> Search<'a> {
         let place = places(states, &order);
         let permuted =
             |values: &[f64], by: &[u32]| by.iter().map(|&state| values[state as usize]).collect::<Vec<f64>>();
-        let ordered = Reduction::of_states(
-            bellman,
-            &order,
-            Loops::DivideOut,
-            |state| Place::Inside(place[state]),
-            |_| true,
-        )
-        .bellman;
+        let loops = if self.fixed_weights { Loops::Keep } else { Loops::DivideOut };
+        let ordered = match self.ordered.take() {
+            Some(kept) => kept.with_rewards_of(bellman),
+            None => {
+                Reduction::of_states(bellman, &order, loops, |state| Place::Inside(place[state]), |_| true)
+            }
+        };
         let units = if let Unit::Given(units) = aim.unit { Some(permuted(units, &order)) } else { None };
         let inner_aim = Aim { unit: units.as_deref().map_or(aim.unit, Unit::Given), ..aim };
         let start = start.map_or_else(|| vec![0.0; states], |start| permuted(&start, &order));
-        let Ending::Finished(found) = self.improve(&ordered, start, inner_aim)? else { return Ok(None) };
-        aim.measure(bellman, permuted(found.values(), &place)).map(Some)
+        let Ending::Finished(found) = self.improve(&ordered.bellman, start, inner_aim)? else {
+            return Ok(None);
+        };
+        let values = permuted(found.values(), &place);
+        self.ordered = self.fixed_weights.then_some(ordered);
+        aim.measure(bellman, values).map(Some)
     }
 
     fn improve<'b>(&mut self, bellman: &'b Bellman, mut values: Vec<f64>, aim: Aim) -> Result<Ending<'b>> {
-        let (may_be_endless, mut predecessors) = (bellman.leak_range().0 == 0.0 && !bellman.is_chain(), None);
+        let (may_be_endless, mut predecessors) =
+            (!self.always_ends && !bellman.is_chain() && bellman.leak_range().0 == 0.0, None);
+        // Values that are measured against themselves all have the rewards' sign, which an inexact step may overshoot.
+        let sign =
+            matches!(aim.unit, Unit::Value).then(|| if bellman.reward_signs().negative { -1.0 } else { 1.0 });
+        let deterministic = bellman.rows().longest() <= 1;
         let (mut progress, mut last_choice) = (Progress::default(), Vec::new());
-        let mut workspace = krylov::Workspace::default();
+        let (mut workspace, mut copied) = (krylov::Workspace::default(), None);
+        let ordered = self.order.is_some() || (self.in_order && bellman.state_count() > FEW_STATES);
         loop {
             self.watch.tick("iterating")?;
-            if self.order.is_some() && !bellman.is_chain() && progress.unsettled() {
-                order::gauss_seidel(bellman, &mut values);
+            if ordered && (self.in_order || !bellman.is_chain()) && progress.unsettled() {
+                order::gauss_seidel(
+                    bellman,
+                    &mut values,
+                    aim,
+                    if self.in_order && progress.rounds == 0 { 3 } else { 1 },
+                );
             }
             let residual = aim.measure(bellman, values)?;
             let (target, observed) = (aim.target(residual.values()), residual.observed());
@@ -184,7 +216,7 @@ impl<'a> Search<'a> {
                 changed as f64 / bellman.state_count() as f64
             };
             let evaluation = self.evaluation.unwrap_or(Evaluation::Backup);
-            progress.record(observed, changed > 0.0 && observed > 1e3 * noise);
+            progress.record(observed, if observed > 1e3 * noise { changed } else { 0.0 });
             if residual.proven() <= target || observed <= noise / 8.0 {
                 return Ok(Ending::Finished(residual));
             }
@@ -192,12 +224,13 @@ impl<'a> Search<'a> {
                 Evaluation::Backup => progress.rounds * (bellman.entry_count() + 100) > 20_000_000_000,
                 _ => progress.idle >= 3 || progress.rounds > 1000 + bellman.state_count(),
             };
-            let unordered = self.order.is_none()
-                && self.method == Method::Automatic
-                && bellman.state_count() > FEW_STATES;
+            let unordered =
+                !ordered && self.method == Method::Automatic && bellman.state_count() > FEW_STATES;
             if stalled && observed <= 32.0 * noise {
                 return Ok(Ending::Finished(residual));
-            } else if unordered && (stalled || progress.rounds > 30) {
+            } else if unordered
+                && (stalled || progress.rounds > 30 || (deterministic && progress.is_creeping()))
+            {
                 return Ok(Ending::NeedsOrder);
             } else if stalled && evaluation == Evaluation::Krylov && !self.too_dense {
                 (self.evaluation, progress) = (Some(Evaluation::Elimination), Progress::default());
@@ -205,7 +238,7 @@ impl<'a> Search<'a> {
                 return Ok(Ending::Finished(residual));
             }
 
-            let units = aim.units(residual.values());
+            let mut units = aim.units(residual.values());
             let (mut steps, mut choice);
             (values, steps, choice) = residual.into_parts();
             last_choice.clone_from(&choice);
@@ -215,15 +248,26 @@ impl<'a> Search<'a> {
                         - values[state];
                 }
             }
-            let exact = self.method == Method::PolicyIteration;
-            let reduction = if exact { 0.0 } else { progress.forcing(changed) }
-                .max((target - noise).max(noise / 4.0) / 3.0 / observed)
-                .min(0.3);
+            let forcing =
+                if self.method == Method::PolicyIteration { 0.0 } else { progress.forcing(changed) };
+            let mut reduction = forcing.max((target - noise).max(noise / 4.0) / 3.0 / observed).min(0.3);
+            if self.in_order && target < 1e-3 {
+                // An exact evaluation takes only a few more steps there, and lets no tie flicker.
+                reduction = noise / 16.0 / observed;
+            }
+            // Values are no measure of their own errors until they are roughly right.
+            if matches!(aim.unit, Unit::Value)
+                && observed > 0.5
+                && sum::largest(&steps) > 1e-6 * sum::largest(&values)
+            {
+                (units, reduction) = (None, if self.in_order { 0.0 } else { 1e-3 });
+            }
             let policy =
                 Correction { bellman, choice: &choice, steps: &steps, units: units.as_deref(), reduction };
             match self.evaluation.unwrap_or(evaluation) {
                 Evaluation::Backup => values.iter_mut().zip(&steps).for_each(|(value, step)| *value += step),
-                Evaluation::Sweeps if sweeps::correct(&policy, &mut values, self.watch)? => {}
+                Evaluation::Sweeps if deterministic && doubling::correct(&policy, &mut values) => {}
+                Evaluation::Sweeps if sweeps::correct(&policy, &mut copied, &mut values, self.watch)? => {}
                 // With many actions, finding an order costs far more than evaluating without one.
                 Evaluation::Sweeps if bellman.pair_count() < 16 * bellman.state_count() => {
                     return Ok(Ending::NeedsOrder);
@@ -237,6 +281,9 @@ impl<'a> Search<'a> {
                     None => (self.evaluation, self.too_dense) = (Some(Evaluation::Krylov), true),
                 },
             }
+            if let Some(sign) = sign {
+                values.iter_mut().for_each(|value| *value = sign * sum::greater(sign * *value, 0.0));
+            }
         }
     }
 }
@@ -248,40 +295,6 @@ pub(crate) struct Correction<'a> {
     pub(crate) steps: &'a [f64],
     pub(crate) units: Option<&'a [f64]>,
     pub(crate) reduction: f64,
-}
-
-#[derive(Default)]
-struct Progress {
-    rounds: usize,
-    best: Option<f64>,
-    /// Rounds since the residual last halved.
-    since_best: usize,
-    /// Those of them in which the policy did not really change either.
-    idle: usize,
-    changing: bool,
-}
-
-impl Progress {
-    fn record(&mut self, residual: f64, changing: bool) {
-        self.rounds += 1;
-        self.changing = changing;
-        if self.best.is_none_or(|best| residual < best / 2.0) {
-            (self.best, self.since_best, self.idle) = (Some(residual), 0, 0);
-        } else {
-            self.since_best += 1;
-            self.idle = if changing { 0 } else { self.idle + 1 };
-        }
-    }
-
-    fn unsettled(&self) -> bool {
-        self.rounds == 0 || self.changing
-    }
-
-    /// How far to reduce the residual. A policy that is about to change is not worth evaluating well, but one that
-    /// keeps changing without progress may be misled by the inexactness.
-    fn forcing(&self, changed: f64) -> f64 {
-        changed.clamp(0.0, 0.05) * 0.3_f64.powi(self.since_best as i32 / 4)
-    }
 }
 
 fn eliminate(bellman: &Bellman, choice: &[u32], watch: Watch) -> Result<Option<Vec<f64>>> {

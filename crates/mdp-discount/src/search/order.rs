@@ -6,6 +6,8 @@ use std::collections::BinaryHeap;
 use mdp_core::engine::graph::Predecessors;
 use mdp_core::engine::{Bellman, sum};
 
+use super::{Aim, Unit};
+
 /// A pair that leaks this much is a way out, and not just discounted.
 const WAY_OUT: f64 = 0.05;
 
@@ -77,13 +79,26 @@ fn rank(value: f64) -> u32 {
     if bits >> 31 == 1 { bits } else { !bits & (u32::MAX >> 1) }
 }
 
-/// Backs up each state in place, in order.
-pub(super) fn gauss_seidel(bellman: &Bellman, values: &mut [f64]) {
-    let (rows, rewards) = (bellman.rows(), bellman.rewards());
-    for state in 0..values.len() {
-        let best = bellman
-            .pairs(state)
-            .fold(f64::MIN, |best, pair| sum::greater(rewards[pair] + rows.dot(pair, values), best));
-        values[state] = best;
+/// Backs up each state in place and in order, and again for as long as that converges quickly.
+pub(super) fn gauss_seidel(bellman: &Bellman, values: &mut [f64], aim: Aim, most_passes: usize) {
+    let (rows, rewards, mut last) = (bellman.rows(), bellman.rewards(), f64::INFINITY);
+    for pass in 0..most_passes {
+        let mut change = 0.0;
+        for state in 0..values.len() {
+            let mut best = f64::MIN;
+            for pair in bellman.pairs(state) {
+                best = sum::greater(rewards[pair] + rows.dot(pair, values), best);
+            }
+            let unit = match aim.unit {
+                Unit::One => 1.0,
+                Unit::Value => sum::greater(best.abs(), f64::MIN_POSITIVE),
+                Unit::Given(units) => units[state],
+            };
+            change = sum::greater((best - std::mem::replace(&mut values[state], best)).abs() / unit, change);
+        }
+        if change <= aim.target(values) || (pass >= 2 && change > last / 3.0) {
+            break;
+        }
+        last = change;
     }
 }

@@ -120,7 +120,7 @@ impl<'a> Audit<'a> {
             0.0 => Some(Estimate::new(
                 return_range.0,
                 &self.influence(&lowest, &followed, &wider_start)?,
-                Ok(()),
+                Ok(1.0),
             )),
             _ => None,
         };

@@ -252,7 +252,8 @@ pub(super) fn estimate(
         _ if (mean_weight - 1.0).abs() > 4.0 * weight_error + 1e-4 => {
             Err(NoInterval::MeanWeight(mean_weight))
         }
-        _ => Ok(()),
+        // A sample that happens to lack the large weights understates the spread.
+        expected => Ok((effective_sample_size / expected).max(1.0).sqrt()),
     };
     let (normalized, influence) = weigher.self_normalized(episodes);
     Ok(Ok(ImportanceEstimates {

@@ -47,22 +47,32 @@ pub(super) fn mean_and_error(sample: &[f64]) -> (f64, f64) {
 }
 
 impl Estimate {
-    /// An estimate that varies as the mean of each episode's `influence` does.
-    pub(super) fn new(value: f64, influence: &[f64], support: Result<(), NoInterval>) -> Self {
+    /// An estimate that varies as the mean of each episode's `influence` does. `support` says how many times more it
+    /// may vary than this sample shows, or why there can be no interval.
+    pub(super) fn new(value: f64, influence: &[f64], support: Result<f64, NoInterval>) -> Self {
+        const Z: f64 = 1.96;
         let (count, (mean, error)) = (influence.len() as f64, mean_and_error(influence));
-        let skewness =
-            influence.iter().map(|x| ((x - mean) / (error * count.sqrt())).powi(3)).sum::<f64>() / count;
+        let moment = |power| {
+            influence.iter().map(|x| ((x - mean) / (error * count.sqrt())).powi(power)).sum::<f64>() / count
+        };
+        let (skewness, kurtosis) = (moment(3), moment(4));
         // Cochran's rule, with the constant of Sugden, Smith and Jones (2000).
         let normal = count >= 28.0 + 25.0 * skewness * skewness && error > 1e-14 * value.abs();
+        // The first terms by which skew, and a variance that rests on few episodes, move the quantile.
+        let quantile = Z
+            + (2.0 * Z * Z + 1.0) * skewness.abs() / (6.0 * count.sqrt())
+            + (Z.powi(3) + Z) * (kurtosis - 1.0) / (8.0 * count);
         let interval = match support {
-            Ok(()) if count < LEAST_SAMPLE => Err(NoInterval::FewEffective(count)),
-            Ok(()) if !normal => Err(NoInterval::Skewed),
-            _ => support.map(|()| (value - 1.96 * error, value + 1.96 * error)),
+            Ok(_) if count < LEAST_SAMPLE => Err(NoInterval::FewEffective(count)),
+            Ok(_) if !normal => Err(NoInterval::Skewed),
+            _ => {
+                support.map(|inflation| inflation * quantile * error).map(|half| (value - half, value + half))
+            }
         };
         Self { value, interval }
     }
 
-    pub(super) fn mean_of(sample: &[f64], support: Result<(), NoInterval>) -> Self {
+    pub(super) fn mean_of(sample: &[f64], support: Result<f64, NoInterval>) -> Self {
         Self::new(mean_and_error(sample).0, sample, support)
     }
 }

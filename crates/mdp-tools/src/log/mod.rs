@@ -69,13 +69,23 @@ pub struct LearnedModel {
 impl CountedLog {
     /// Counts the transitions in some files or folders, in memory that does not grow with the number of rows.
     pub fn read(paths: &[PathBuf], options: &LogOptions) -> Result<Self> {
-        let mut counts = Counts::new();
+        let (mut counts, mut waiting) = (Counts::new(), Vec::new());
         let scanned = scan::scan(paths, options, false, |row| {
-            counts.add(row.step, row.weight).map_err(|error| error.to_string())
+            waiting.push((row.step, row.weight));
+            if waiting.len() == 1024 {
+                counts.add_all(&waiting).map_err(|error| error.to_string())?;
+                waiting.clear();
+            }
+            Ok(())
         })?;
+        counts.add_all(&waiting)?;
         let mut seen = counts.transitions();
         let (states, actions) = number(&scanned, &mut seen, |(step, _)| step)?;
-        seen.par_sort_by_key(|(step, _)| (step.state, step.action));
+        seen.par_sort_unstable_by_key(|(step, _)| {
+            [step.state, step.action, step.next, step.terminated.into()]
+                .iter()
+                .fold(0, |key, &part| key << 32 | u128::from(part))
+        });
         Ok(Self {
             seen,
             lowest_reward: counts.reward_range().0,

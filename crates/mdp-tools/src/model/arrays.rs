@@ -5,6 +5,8 @@ use std::path::Path;
 use mdp_core::engine::parallel;
 use mdp_core::{ActionSets, Draft, Labels, Signal};
 
+use rayon::prelude::*;
+
 use super::unchecked::{Unchecked, picked};
 use crate::error::listed;
 use crate::npz::Archive;
@@ -61,7 +63,9 @@ pub(super) fn read(path: &Path) -> Result<Unchecked> {
             .then(|| Labels::new(archive.texts(name)?).map_err(|error| archive.fault(name, error)))
             .transpose()
     };
-    let count = state.iter().chain(&next).fold(0, |count, &state| count.max(state as usize + 1));
+    let largest =
+        |part: &[u32]| part.iter().fold(0, |largest, &state| largest.max(state as i32)) as usize + 1;
+    let count = state.par_chunks(1 << 18).chain(next.par_chunks(1 << 18)).map(largest).max().unwrap_or(0);
     let states = labels("state_labels")?.unwrap_or(Labels::indices(count));
     if count > states.len() || count > 2 * (pairs + outcomes) + 1000 {
         return Err(Error::in_file(

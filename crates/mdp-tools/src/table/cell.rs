@@ -79,11 +79,18 @@ fn decimal(text: &str, exponent: &str, marks: &mut Marks) -> Option<f64> {
 }
 
 #[inline(always)]
-pub(crate) fn flag(text: &[u8]) -> Result<bool, String> {
+pub(crate) fn plain_flag(text: &[u8]) -> Option<bool> {
     match text {
-        b"true" | b"1" | b"True" => Ok(true),
-        b"false" | b"0" | b"False" => Ok(false),
-        _ => match source::decoded(text)?.trim().to_lowercase().as_str() {
+        b"true" | b"1" | b"True" => Some(true),
+        b"false" | b"0" | b"False" => Some(false),
+        _ => None,
+    }
+}
+
+pub(crate) fn flag(text: &[u8]) -> Result<bool, String> {
+    match plain_flag(text) {
+        Some(flag) => Ok(flag),
+        None => match source::decoded(text)?.trim().to_lowercase().as_str() {
             "true" | "t" | "yes" | "y" | "1" | "1.0" | "1,0" | "wahr" | "vrai" | "verdadero" => Ok(true),
             "false" | "f" | "no" | "n" | "0" | "0.0" | "0,0" | "falsch" | "faux" | "falso" => Ok(false),
             other => match other.parse::<f64>() {

@@ -1,6 +1,7 @@
 //! Codes for labels while a table is being read.
 
 use indexmap::IndexSet;
+use mdp_core::engine::vectorized;
 use mdp_core::{Label, Labels};
 use rayon::prelude::*;
 
@@ -14,11 +15,26 @@ pub(crate) const BLANK: u32 = u32::MAX;
 pub(crate) const MAX_LABEL: usize = 10_000;
 
 /// An integer below this is its own code, so the commonest labels need no lookup. Texts are numbered from here.
-const FIRST_TEXT: u32 = 1_000_000_000;
+pub(super) const FIRST_TEXT: u32 = 1_000_000_000;
 
 #[derive(Debug, Default)]
 pub(crate) struct Dictionary {
     texts: IndexSet<Box<[u8]>, foldhash::fast::RandomState>,
+    /// The codes of the short texts again, under keys that need no pointer followed.
+    short: foldhash::HashMap<Key, u32>,
+}
+
+/// A text of up to 15 bytes followed by its length, or else where a longer one starts and its length.
+type Key = (u64, u64);
+
+const LONG: u64 = 1 << 63;
+
+/// The texts of one batch's column, with codes of its own. A text may be listed many times, so that the threads that
+/// parse need no table, and a [`Dictionary`] then looks each up once.
+#[derive(Debug, Default)]
+pub(crate) struct Texts {
+    keys: Vec<Key>,
+    long: Vec<u8>,
 }
 
 #[inline(always)]
@@ -30,32 +46,50 @@ fn small_integer(text: &[u8]) -> Option<u32> {
         .try_fold(0, |number, byte| byte.is_ascii_digit().then(|| 10 * number + u32::from(byte - b'0')))
 }
 
-impl Dictionary {
+fn checked(text: &str) -> Result<&[u8], String> {
+    match text.len() {
+        0 => Err("the label is empty".into()),
+        1..=MAX_LABEL => Ok(text.as_bytes()),
+        length => Err(format!(
+            "a label of {length} bytes is longer than the limit of {MAX_LABEL}; is a quote left open?"
+        )),
+    }
+}
+
+impl Texts {
     /// The code of a cell of a text file, which may be padded or guarded.
     #[inline(always)]
     pub(crate) fn code_of_cell(&mut self, cell: &[u8]) -> Result<u32, String> {
-        if let Some(code) = small_integer(cell) {
-            return Ok(code);
+        let is_plain = cell[0] != b'\''
+            && cell.len() <= MAX_LABEL
+            && cell.iter().fold(true, |all, byte| all & (b' '..=b'~').contains(byte));
+        if is_plain {
+            Ok(self.code(cell))
+        } else {
+            self.code_of_text(cell::unguarded(source::decoded(cell)?.trim()))
         }
-        if cell[0] != b'\''
-            && cell[0].is_ascii_graphic()
-            && let Some(index) = self.texts.get_index_of(cell)
+    }
+
+    /// The code of the first `length` bytes of `window`, if they are plain text that is no number and needs no trimming.
+    #[inline(always)]
+    pub(crate) fn code_of_short(&mut self, window: &[u8; 16], length: usize) -> Option<u32> {
+        const ONES: u128 = u128::MAX / 255;
+        if !(1..16).contains(&length)
+            || window[0] < b'('
+            || window[0].is_ascii_digit()
+            || window[length - 1] == b' '
         {
-            return Ok(FIRST_TEXT + index as u32);
+            return None;
         }
-        self.code_of_text(cell::unguarded(source::decoded(cell)?.trim()))
+        let mask = (1 << (8 * length)) - 1;
+        let text = u128::from_le_bytes(*window) & mask;
+        // Adding 0x60 sets the top bit of every byte from the space on.
+        let printable = !text & text.wrapping_add(0x60 * ONES) & (0x80 * ONES) == (0x80 * ONES) & mask;
+        printable.then(|| self.push((text as u64, (text >> 64) as u64 | (length as u64) << 56)))
     }
 
     pub(crate) fn code_of_text(&mut self, text: &str) -> Result<u32, String> {
-        match text.len() {
-            0 => Err("the label is empty".into()),
-            1..=MAX_LABEL => {
-                Ok(small_integer(text.as_bytes()).unwrap_or_else(|| self.intern(text.as_bytes())))
-            }
-            length => Err(format!(
-                "a label of {length} bytes is longer than the limit of {MAX_LABEL}; is a quote left open?"
-            )),
-        }
+        Ok(self.code(checked(text)?))
     }
 
     #[inline(always)]
@@ -63,23 +97,59 @@ impl Dictionary {
         if (0..i128::from(FIRST_TEXT)).contains(&integer) {
             integer as u32
         } else {
-            self.intern(integer.to_string().as_bytes())
+            self.code(integer.to_string().as_bytes())
         }
     }
 
-    fn intern(&mut self, text: &[u8]) -> u32 {
-        FIRST_TEXT
-            + self.texts.get_index_of(text).unwrap_or_else(|| self.texts.insert_full(text.into()).0) as u32
+    #[inline(always)]
+    fn code(&mut self, text: &[u8]) -> u32 {
+        if let Some(integer) = small_integer(text) {
+            return integer;
+        } else if text.len() < 16 {
+            let mut bytes = [0; 16];
+            bytes[..text.len()].copy_from_slice(text);
+            let word = u128::from_le_bytes(bytes);
+            return self.push((word as u64, (word >> 64) as u64 | (text.len() as u64) << 56));
+        }
+        let length = LONG | text.len() as u64;
+        if !(self.keys.last().is_some_and(|last| last.1 == length) && self.long.ends_with(text)) {
+            self.long.extend_from_slice(text);
+        }
+        self.push(((self.long.len() - text.len()) as u64, length))
     }
 
-    /// Changes the codes of another dictionary into this one's.
-    pub(crate) fn adopt(&mut self, other: &Self, codes: &mut [u32]) {
-        if !other.texts.is_empty() {
-            let own: Vec<u32> = other.texts.iter().map(|text| self.intern(text)).collect();
-            codes
-                .iter_mut()
-                .filter(|code| (FIRST_TEXT..BLANK).contains(code))
-                .for_each(|code| *code = own[(*code - FIRST_TEXT) as usize]);
+    #[inline(always)]
+    fn push(&mut self, key: Key) -> u32 {
+        if self.keys.last() != Some(&key) {
+            self.keys.push(key);
+        }
+        FIRST_TEXT + self.keys.len() as u32 - 1
+    }
+}
+
+impl Dictionary {
+    pub(crate) fn code_of_text(&mut self, text: &str) -> Result<u32, String> {
+        let text = checked(text)?;
+        Ok(small_integer(text).unwrap_or_else(|| intern(&mut self.texts, text)))
+    }
+
+    /// Changes the codes of some texts into this dictionary's.
+    pub(crate) fn adopt(&mut self, other: &Texts, codes: &mut [u32]) {
+        if other.keys.is_empty() {
+            return;
+        }
+        let own = |&(low, high): &Key| match high & LONG {
+            0 => *self.short.entry((low, high)).or_insert_with(|| {
+                intern(
+                    &mut self.texts,
+                    &(u128::from(high) << 64 | u128::from(low)).to_le_bytes()[..(high >> 56) as usize],
+                )
+            }),
+            _ => intern(&mut self.texts, &other.long[low as usize..][..(high - LONG) as usize]),
+        };
+        let own: Vec<u32> = other.keys.iter().map(own).collect();
+        for code in codes.iter_mut().filter(|code| (FIRST_TEXT..BLANK).contains(code)) {
+            *code = own[(*code - FIRST_TEXT) as usize];
         }
     }
 
@@ -97,19 +167,38 @@ impl Dictionary {
     /// numeric if all are integers, and otherwise that of first appearance, row by row.
     pub(crate) fn number(&self, columns: &mut [&mut [u32]]) -> Labels {
         let rows = columns.first().map_or(0, |column| column.len());
-        let largest = columns
-            .iter()
-            .flat_map(|column| column.iter())
-            .filter(|&&code| code < FIRST_TEXT)
-            .max()
-            .map_or(0, |&code| code as usize + 1);
+        let past = |part: &[u32]| {
+            vectorized(
+                #[inline(always)]
+                || {
+                    let mut past = 0;
+                    for &code in part {
+                        past = u32::max(
+                            past,
+                            code.wrapping_add(1) & 0_u32.wrapping_sub((code < FIRST_TEXT).into()),
+                        );
+                    }
+                    past
+                },
+            )
+        };
+        let largest =
+            columns.iter().filter_map(|column| column.par_chunks(1 << 18).map(past).max()).max().unwrap_or(0)
+                as usize;
         let mut indices = Indices {
             integers: vec![BLANK; largest.min(4 * rows + 1024)],
             texts: vec![BLANK; self.texts.len()],
             rest: Default::default(),
         };
         let mut seen = Vec::new();
+        let has_blanks =
+            || columns.iter().any(|column| column.par_chunks(1 << 18).any(|part| part.contains(&BLANK)));
+        // Once every label that there could be has been seen, the other rows have nothing to add.
+        let possible = if has_blanks() { usize::MAX } else { largest + self.texts.len() };
         for row in 0..rows {
+            if seen.len() == possible {
+                break;
+            }
             for column in &*columns {
                 let index = indices.slot(column[row]);
                 if *index == BLANK {
@@ -135,10 +224,16 @@ impl Dictionary {
                 .expect("distinct codes are distinct labels"),
         };
         for column in columns {
-            column.par_iter_mut().with_min_len(1 << 16).for_each(|code| *code = indices.get(*code));
+            column
+                .par_chunks_mut(1 << 16)
+                .for_each(|part| part.iter_mut().for_each(|code| *code = indices.get(*code)));
         }
         labels
     }
+}
+
+fn intern(texts: &mut IndexSet<Box<[u8]>, foldhash::fast::RandomState>, text: &[u8]) -> u32 {
+    FIRST_TEXT + texts.get_index_of(text).unwrap_or_else(|| texts.insert_full(text.into()).0) as u32
 }
 
 /// A map from codes that is an array where they are dense.

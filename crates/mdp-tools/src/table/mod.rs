@@ -1,13 +1,16 @@
 //! The one reader of tables, whatever they hold: delimited text or Parquet, into typed columns.
 
 pub(crate) mod cell;
+mod coded;
 mod dictionary;
 mod header;
 mod parquet;
+mod plain;
 mod text;
 
 use std::path::{Path, PathBuf};
 
+use dictionary::Texts;
 pub(crate) use dictionary::{BLANK, Dictionary};
 use encoding_rs::Encoding;
 pub(crate) use header::{Extra, Field, Header, Kind, Schema, fields};
@@ -19,7 +22,7 @@ use crate::{Error, Result, source};
 #[derive(Debug)]
 pub(crate) enum Column {
     /// Codes, and the texts that they stand for.
-    Labels(Vec<u32>, Dictionary),
+    Labels(Vec<u32>, Texts),
     /// NaN where a cell is blank or faulty.
     Numbers(Vec<f64>),
     Flags(Vec<bool>),
@@ -28,7 +31,7 @@ pub(crate) enum Column {
 impl Column {
     fn new(kind: Kind, room: usize) -> Self {
         match kind {
-            Kind::Label => Self::Labels(Vec::with_capacity(room), Dictionary::default()),
+            Kind::Label => Self::Labels(Vec::with_capacity(room), Texts::default()),
             Kind::Number => Self::Numbers(Vec::with_capacity(room)),
             Kind::Flag => Self::Flags(Vec::with_capacity(room)),
         }
@@ -132,7 +135,7 @@ impl Table {
 
     /// Reads a whole table, which must have rows.
     pub(crate) fn read(path: &Path, schema: &Schema, encoding: Option<&'static Encoding>) -> Result<Self> {
-        let table = Self::stream(path, schema, encoding, Dictionary::default(), |_| Ok(()))?;
+        let table = Self::fill(path, schema, encoding, Dictionary::default(), None)?;
         if table.rows == 0 && table.faults.is_empty() {
             return Err(Error::in_file(path, "there are no rows below the header"));
         }
@@ -147,12 +150,33 @@ impl Table {
         dictionary: Dictionary,
         mut consume: impl FnMut(&mut Self) -> Result<()> + Send,
     ) -> Result<Self> {
+        Self::fill(path, schema, encoding, dictionary, Some(&mut consume))
+    }
+
+    fn fill(
+        path: &Path,
+        schema: &Schema,
+        encoding: Option<&'static Encoding>,
+        dictionary: Dictionary,
+        mut consume: Option<&mut (dyn FnMut(&mut Self) -> Result<()> + Send)>,
+    ) -> Result<Self> {
         let (mut reader, header) = Reader::open(path, schema, encoding)?;
         let unit = if let Reader::Text(_) = reader { "line" } else { "row" };
         let columns = header.bound.iter().map(|bound| Some(Column::new(bound.kind, 0))).collect();
         let lines = Lines { path: path.into(), unit, jumps: Vec::new() };
         let mut table =
             Self { header: header.clone(), rows: 0, dictionary, lines, faults: Faults::default(), columns };
+        if let (Reader::Parquet(reader), None) = (&reader, &consume) {
+            // Only address space is taken, so a count that is wrong costs nothing.
+            for column in table.columns.iter_mut().flatten() {
+                _ = match column {
+                    Column::Labels(codes, _) => codes.try_reserve(reader.rows()),
+                    Column::Numbers(numbers) => numbers.try_reserve(reader.rows()),
+                    Column::Flags(flags) => flags.try_reserve(reader.rows()),
+                };
+            }
+        }
+        consume.as_mut().map_or(Ok(()), |consume| consume(&mut table))?;
         let mut parsed = Vec::new();
         loop {
             let read = || match &mut reader {
@@ -160,8 +184,11 @@ impl Table {
                 Reader::Parquet(reader) => reader.next_batches(&header),
             };
             let (next, consumed) = rayon::join(read, || {
-                parsed.drain(..).try_for_each(|batch| table.append(batch))?;
-                consume(&mut table)
+                // A streamed table takes one batch at a time, which it need not copy.
+                parsed.drain(..).try_for_each(|batch| {
+                    table.append(batch)?;
+                    consume.as_mut().map_or(Ok(()), |consume| consume(&mut table))
+                })
             });
             consumed?;
             if table.faults.is_full() {
@@ -245,7 +272,7 @@ impl Table {
 }
 
 fn extend<T: Copy>(whole: &mut Vec<T>, part: Vec<T>) -> Result<(), std::collections::TryReserveError> {
-    if whole.is_empty() {
+    if whole.capacity() == 0 {
         *whole = part;
         return Ok(());
     }

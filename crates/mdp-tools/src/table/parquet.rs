@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use parquet::basic::ConvertedType;
+use parquet::basic::{ConvertedType, Type as Physical};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::DataType;
 use parquet::errors::ParquetError;
@@ -10,8 +10,9 @@ use parquet::file::reader::{ChunkReader, FileReader, Length, SerializedFileReade
 use rayon::prelude::*;
 
 use super::cell::Marks;
+use super::dictionary::FIRST_TEXT;
 use super::header::Bound;
-use super::{Batch, Column, Header, Schema};
+use super::{Batch, Column, Header, Kind, Schema};
 use crate::error::{MAX_FAULTS, shown};
 use crate::{Error, Result, source};
 
@@ -22,6 +23,7 @@ pub(super) struct Reader {
     file: SerializedFileReader<Reopened>,
     next_group: usize,
     next_row: usize,
+    rows: usize,
 }
 
 /// A file that is opened anew for each read, since threads cannot share one position.
@@ -62,7 +64,13 @@ impl Reader {
                 format_args!("the column {} holds lists; it needs one value per row", shown(&nested.name)),
             ));
         }
-        Ok((Self { path: path.into(), file, next_group: 0, next_row: 1 }, header))
+        let rows = file.metadata().file_metadata().num_rows().clamp(0, length as i64 * 8) as usize;
+        Ok((Self { path: path.into(), file, next_group: 0, next_row: 1, rows }, header))
+    }
+
+    /// The number of rows that the file claims, up to a sane multiple of its size.
+    pub(super) fn rows(&self) -> usize {
+        self.rows
     }
 
     pub(super) fn next_batches(&mut self, header: &Header) -> Result<Vec<Batch>> {
@@ -108,6 +116,17 @@ impl Reader {
             may_be_blank: bound.may_be_blank,
             present: described.max_def_level(),
         };
+        if bound.kind == Kind::Label
+            && described.physical_type() == Physical::BYTE_ARRAY
+            && converted != ConvertedType::DECIMAL
+        {
+            let pages = group.get_column_page_reader(bound.position)?;
+            if let Some(column) =
+                super::coded::read(pages, described, rows, |column, text| push_text(column, text, false).ok())
+            {
+                return Ok(Filling { column, ..filling });
+            }
+        }
         match group.get_column_reader(bound.position)? {
             ColumnReader::BoolColumnReader(reader) => filling.read(reader, |column, &flag| match column {
                 Column::Labels(..) => push_text(column, if flag { b"true" } else { b"false" }, false),
@@ -120,16 +139,20 @@ impl Reader {
                 filling.read(reader, |column, &x| push_integer(column, (x as u64).into(), 0))
             }
             ColumnReader::Int32ColumnReader(reader) => {
-                filling.read(reader, |column, &x| push_integer(column, x.into(), scale))
+                let all = |column: &mut Column, all: &[i32]| scale == 0 && extend_labels(column, all);
+                filling.read_in_bulk(reader, all, |column, &x| push_integer(column, x.into(), scale))
             }
             ColumnReader::Int64ColumnReader(reader) => {
-                filling.read(reader, |column, &x| push_integer(column, x.into(), scale))
+                let all = |column: &mut Column, all: &[i64]| scale == 0 && extend_labels(column, all);
+                filling.read_in_bulk(reader, all, |column, &x| push_integer(column, x.into(), scale))
             }
             ColumnReader::FloatColumnReader(reader) => {
                 filling.read(reader, |column, &x| push_float(column, x.into(), bound.may_be_blank))
             }
             ColumnReader::DoubleColumnReader(reader) => {
-                filling.read(reader, |column, &x| push_float(column, x, bound.may_be_blank))
+                filling.read_in_bulk(reader, extend_numbers, |column, &x| {
+                    push_float(column, x, bound.may_be_blank)
+                })
             }
             ColumnReader::ByteArrayColumnReader(reader) if converted == ConvertedType::DECIMAL => {
                 filling.read(reader, |column, x| push_decimal(column, x.data(), scale))
@@ -165,7 +188,17 @@ struct Filling {
 impl Filling {
     fn read<T: DataType>(
         &mut self,
+        reader: ColumnReaderImpl<T>,
+        push: impl Fn(&mut Column, &T::T) -> Result<(), String>,
+    ) -> Result<(), ParquetError> {
+        self.read_in_bulk(reader, |_, _| false, push)
+    }
+
+    /// `push_all` takes a run of values at once if none needs a closer look, and says whether it did.
+    fn read_in_bulk<T: DataType>(
+        &mut self,
         mut reader: ColumnReaderImpl<T>,
+        push_all: impl Fn(&mut Column, &[T::T]) -> bool,
         push: impl Fn(&mut Column, &T::T) -> Result<(), String>,
     ) -> Result<(), ParquetError> {
         let (mut levels, mut values) = (Vec::new(), Vec::new());
@@ -175,6 +208,10 @@ impl Filling {
             let (rows, ..) = reader.read_records(1 << 13, Some(&mut levels), None, &mut values)?;
             if rows == 0 {
                 return Ok(());
+            }
+            if values.len() == rows && push_all(&mut self.column, &values) {
+                self.rows += rows;
+                continue;
             }
             let (complete, mut values) = (values.len() == rows, values.iter());
             for row in 0..rows {
@@ -193,6 +230,21 @@ impl Filling {
             self.rows += rows;
         }
     }
+}
+
+fn extend_labels<T: Copy + Into<i64>>(column: &mut Column, integers: &[T]) -> bool {
+    let are_codes =
+        integers.iter().fold(true, |all, &integer| all & (0..FIRST_TEXT.into()).contains(&integer.into()));
+    let (Column::Labels(codes, _), true) = (column, are_codes) else { return false };
+    codes.extend(integers.iter().map(|&integer| integer.into() as u32));
+    true
+}
+
+fn extend_numbers(column: &mut Column, all: &[f64]) -> bool {
+    let are_finite = all.iter().fold(true, |all, number| all & (number.abs() <= f64::MAX));
+    let (Column::Numbers(numbers), true) = (column, are_finite) else { return false };
+    numbers.extend_from_slice(all);
+    true
 }
 
 /// Text in Parquet is exact, so a label is not trimmed at its start or unguarded.

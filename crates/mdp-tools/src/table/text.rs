@@ -30,17 +30,36 @@ pub(super) struct Reader {
 }
 
 #[derive(Clone, Copy)]
-struct Dialect {
-    delimiter: u8,
-    newline: u8,
+pub(super) struct Dialect {
+    pub(super) delimiter: u8,
+    pub(super) newline: u8,
 }
 
 /// The first line with each kind of decimal mark.
 #[derive(Clone, Copy, Default)]
-struct MarkLines {
+pub(super) struct MarkLines {
     point: Option<usize>,
     comma: Option<usize>,
     unclear_comma: Option<usize>,
+}
+
+impl MarkLines {
+    pub(super) fn at(Marks { point, comma, unclear_comma }: Marks, line: usize) -> Self {
+        Self {
+            point: point.then_some(line),
+            comma: comma.then_some(line),
+            unclear_comma: unclear_comma.then_some(line),
+        }
+    }
+
+    pub(super) fn and(self, other: Self) -> Self {
+        let first = |a: Option<usize>, b| a.into_iter().chain(b).min();
+        Self {
+            point: first(self.point, other.point),
+            comma: first(self.comma, other.comma),
+            unclear_comma: first(self.unclear_comma, other.unclear_comma),
+        }
+    }
 }
 
 impl Reader {
@@ -176,16 +195,12 @@ impl Reader {
         let dialect = self.dialect;
         let parsed: Vec<_> = blocks
             .par_iter()
-            .map(|(block, line, count)| dialect.parse(block, *line, *count, header))
+            .map(|(block, line, count)| {
+                super::plain::parse(dialect, block, *line, header)
+                    .unwrap_or_else(|| dialect.parse(block, *line, *count, header))
+            })
             .collect();
-        for (_, marks) in &parsed {
-            let MarkLines { point, comma, unclear_comma } = self.marks;
-            self.marks = MarkLines {
-                point: point.or(marks.point),
-                comma: comma.or(marks.comma),
-                unclear_comma: unclear_comma.or(marks.unclear_comma),
-            };
-        }
+        self.marks = parsed.iter().fold(self.marks, |all, (_, marks)| all.and(*marks));
         if parsed.is_empty() {
             self.check_marks()?;
         }
@@ -278,14 +293,7 @@ impl Dialect {
                 }
             }
             if marks != before {
-                let first =
-                    |known: Option<usize>, seen: bool| known.or_else(|| seen.then(|| line_at(position)));
-                let MarkLines { point, comma, unclear_comma } = mark_lines;
-                mark_lines = MarkLines {
-                    point: first(point, marks.point),
-                    comma: first(comma, marks.comma),
-                    unclear_comma: first(unclear_comma, marks.unclear_comma),
-                };
+                mark_lines = mark_lines.and(MarkLines::at(marks, line_at(position)));
             }
             starts.push(position);
         }

@@ -35,9 +35,15 @@ impl Model {
     }
 
     fn write_rows(&self, file: &mut TableFile) -> Result<()> {
-        let mut transitions = self.dynamics.transitions().peekable();
-        while transitions.peek().is_some() {
-            let rows: Vec<Transition> = transitions.by_ref().take(1 << 19).collect();
+        let (mut states, mut rows) = ((0..self.states.len()).peekable(), Vec::<Transition>::new());
+        while states.peek().is_some() {
+            rows.clear();
+            while let Some(state) = states.next_if(|_| rows.len() < 500_000) {
+                self.dynamics
+                    .actions()
+                    .pairs(state)
+                    .for_each(|pair| rows.extend(self.dynamics.transitions_of(state, pair)));
+            }
             let rows = &rows;
             let mut sheet = Sheet::new(rows.len())
                 .labels("state", &self.states, |row| Some(rows[row].state))

@@ -34,6 +34,39 @@ pub fn cannot_avoid(bellman: &Bellman, predecessors: &Predecessors, marks: &mut 
     spread_marks(bellman, predecessors, marks, |_| false)
 }
 
+/// Whether a few passes over all the states, best listed with successors first, show that none can avoid the marked
+/// pairs. It needs no reversed graph, but may fail to see what [`cannot_avoid`] would.
+pub fn plainly_cannot_avoid(bellman: &Bellman, states: Vec<u32>, marked: impl Fn(usize) -> bool) -> bool {
+    spreads_quickly(states, bellman.state_count(), |state, forced| {
+        bellman
+            .pairs(state)
+            .all(|pair| marked(pair) || bellman.successors(pair).any(|(next, _)| forced[next]))
+    })
+}
+
+/// The most work that a shortcut may cost, in passes over all the states.
+pub(super) const MOST_PASSES: usize = 6;
+
+/// Whether all the `open` states soon join a set, which each does once it `joins` given the set so far.
+pub(super) fn spreads_quickly(
+    mut open: Vec<u32>,
+    states: usize,
+    joins: impl Fn(usize, &[bool]) -> bool,
+) -> bool {
+    let (mut set, mut budget) = (vec![false; states], MOST_PASSES * open.len());
+    while let before @ 1.. = open.len() {
+        open.retain(|&state| {
+            set[state as usize] = joins(state as usize, &set);
+            !set[state as usize]
+        });
+        if open.len() == before || open.len() > budget {
+            return false;
+        }
+        budget -= open.len();
+    }
+    true
+}
+
 fn spread_marks(
     bellman: &Bellman,
     predecessors: &Predecessors,
@@ -82,10 +115,8 @@ pub fn surely_reach(
         let reaching =
             can_reach(predecessors, (0..winning.len()).map(finishes).collect(), |pair| !lost_pairs[pair]);
         if reaching == winning {
-            let stays = |state, pair| {
-                winning[state]
-                    && allowed(state, pair)
-                    && bellman.successors(pair).all(|(next, _)| winning[next])
+            let stays = |state: usize, pair: usize| {
+                winning[state] && (!lost_pairs[pair] || allowed(state, pair) && !moves(bellman, state, pair))
             };
             let usable = bellman.map_pairs(stays);
             return (winning, usable);

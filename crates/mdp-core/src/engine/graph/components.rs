@@ -1,7 +1,8 @@
 //! Strongly connected components, by Pearce's form of Tarjan's algorithm, in linear time.
 
 use super::NONE;
-use crate::engine::Bellman;
+use super::attractor::{MOST_PASSES, spreads_quickly};
+use crate::engine::{Bellman, parallel};
 
 /// Disjoint lists of states.
 #[derive(Clone, Debug)]
@@ -18,9 +19,18 @@ impl Default for Groups {
 
 impl Groups {
     /// Adds a group.
+    #[inline]
     pub fn push(&mut self, members: &[u32]) {
-        self.members.extend_from_slice(members);
+        match members {
+            &[only] => self.members.push(only),
+            _ => self.members.extend_from_slice(members),
+        }
         self.first.push(self.members.len() as u32);
+    }
+
+    /// The members of all groups, end to end.
+    pub fn members(&self) -> &[u32] {
+        &self.members
     }
 
     /// The number of groups.
@@ -56,7 +66,55 @@ impl Groups {
 
 /// The strongly connected components, each in ascending order and after all those that it can reach.
 pub fn components(bellman: &Bellman) -> Groups {
-    Search::new(bellman.state_count()).run(bellman, 0..bellman.state_count() as u32, None)
+    let mut groups = components_among(bellman, |_| true, None);
+    for ends in groups.first.windows(2) {
+        groups.members[ends[0] as usize..ends[1] as usize].sort_unstable();
+    }
+    groups
+}
+
+/// The components of some states under the allowed pairs, each after all those that it can reach. Within one, a
+/// state comes after its successors, except along the edges that close a cycle.
+pub fn components_among(
+    bellman: &Bellman,
+    among: impl Fn(usize) -> bool,
+    allowed: Option<&[bool]>,
+) -> Groups {
+    let all = 0..bellman.state_count() as u32;
+    if allowed.is_none() && all.clone().all(|state| among(state as usize)) && is_plainly_connected(bellman) {
+        return Groups { first: vec![0, all.end], members: all.collect() };
+    }
+    Search::new(all.len()).run(bellman, all.filter(|&state| among(state as usize)), allowed)
+}
+
+/// Whether a few passes show that every state reaches the first, and is reached from it. In a large, well-mixed graph
+/// that is many times quicker than a depth-first search, which waits for memory at every step.
+fn is_plainly_connected(bellman: &Bellman) -> bool {
+    let states = bellman.state_count();
+    if states < 1000 || bellman.entry_count() < 12 * states {
+        return false;
+    }
+    let onward = |state: usize| bellman.pairs(state).flat_map(|pair| bellman.successors(pair));
+    let reaches_first = || {
+        spreads_quickly((0..states as u32).collect(), states, |state, known| {
+            state == 0 || onward(state).any(|(next, _)| known[next])
+        })
+    };
+    let is_reached = || {
+        let (mut reached, mut expanded, mut count) = (vec![false; states], vec![false; states], 1);
+        reached[0] = true;
+        for state in (0..MOST_PASSES).flat_map(|_| 0..states) {
+            if reached[state] && !std::mem::replace(&mut expanded[state], true) {
+                onward(state)
+                    .for_each(|(next, _)| count += usize::from(!std::mem::replace(&mut reached[next], true)));
+                if count == states {
+                    return true;
+                }
+            }
+        }
+        false
+    };
+    parallel::join(bellman.entry_count(), reaches_first, is_reached) == (true, true)
 }
 
 impl Groups {
@@ -90,6 +148,8 @@ pub(super) struct Search {
 struct Frame {
     state: u32,
     visit: u32,
+    /// How many finished states were waiting for their component when this one was entered.
+    waiting: u32,
     pair: u32,
     /// The next entry of `pair` to look at.
     entry: u32,
@@ -97,10 +157,10 @@ struct Frame {
 
 impl Search {
     pub(super) fn new(states: usize) -> Self {
-        Self { low: vec![0; states] }
+        Self { low: vec![NONE; states] }
     }
 
-    /// The components of `states` under the allowed pairs, which must not lead to any other state.
+    /// The components of `states` under the allowed pairs.
     pub(super) fn run(
         &mut self,
         bellman: &Bellman,
@@ -117,9 +177,9 @@ impl Search {
                 if let Some(state) = entering.take() {
                     visits += 1;
                     low[state as usize] = visits;
-                    open.push(state);
                     path.push(Frame {
                         state,
+                        waiting: open.len() as u32,
                         visit: visits,
                         pair: bellman.pairs_before(state as usize) as u32,
                         entry: 0,
@@ -131,9 +191,10 @@ impl Search {
                 'scan: while (frame.pair as usize) < end {
                     let pair = frame.pair as usize;
                     // Without a filter, all of a state's rows are scanned as one.
-                    let last = if allowed.is_some() { pair + 1 } else { end };
+                    let whole = rows.end_to_end(pair..end).filter(|_| allowed.is_none());
+                    let last = if whole.is_some() { end } else { pair + 1 };
                     if allowed.is_none_or(|allowed| allowed[pair]) && rows.factor() != 0.0 {
-                        let (next, weight) = rows.raw(pair..last);
+                        let (next, weight) = whole.unwrap_or_else(|| rows.raw(pair));
                         for entry in frame.entry as usize..next.len() {
                             let found = if weight[entry] != 0.0 { low[next[entry] as usize] } else { NONE };
                             if found == 0 {
@@ -147,10 +208,10 @@ impl Search {
                 }
                 low[state] = lowest;
                 if entering.is_none() {
+                    open.push(frame.state);
                     if lowest == frame.visit {
-                        let start = open.iter().rposition(|&member| member == frame.state).unwrap_or(0);
+                        let start = frame.waiting as usize;
                         open[start..].iter().for_each(|&member| low[member as usize] = NONE);
-                        open[start..].sort_unstable();
                         groups.push(&open[start..]);
                         open.truncate(start);
                     }

@@ -7,7 +7,7 @@ use crate::engine::Bellman;
 /// The maximal end components under some set of pairs.
 #[derive(Debug)]
 pub struct EndComponents {
-    /// The states of each.
+    /// The states of each, in ascending order.
     pub groups: Groups,
     /// For each pair, whether it belongs to one.
     pub inside: Vec<bool>,
@@ -47,7 +47,9 @@ pub fn end_components(bellman: &Bellman, allowed: impl Fn(usize, usize) -> bool 
                 pruning.spread();
                 candidates.push(members.to_vec());
             } else if bellman.pairs(members[0] as usize).any(|pair| pruning.alive[pair]) {
-                groups.push(members);
+                let mut ascending = members.to_vec();
+                ascending.sort_unstable();
+                groups.push(&ascending);
             }
             pruning.stuck.clear();
         }

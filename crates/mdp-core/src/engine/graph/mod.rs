@@ -5,9 +5,9 @@ mod components;
 mod ends;
 mod predecessors;
 
-pub use attractor::{can_reach, cannot_avoid, steer, surely_reach};
+pub use attractor::{can_reach, cannot_avoid, plainly_cannot_avoid, steer, surely_reach};
 pub use components::Groups;
-pub use components::{closed_classes, components};
+pub use components::{closed_classes, components, components_among};
 pub use ends::{EndComponents, end_components};
 pub use predecessors::Predecessors;
 

@@ -1,0 +1,159 @@
+//! Rows that repeat, stored once.
+//!
+//! In savings and inventory models an action picks a post-decision state, and only that decides where the process
+//! goes. A backup then needs one product for each distinct row, however many pairs share it.
+
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use foldhash::fast::FixedState;
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+
+use super::kernel::AHEAD;
+use super::lowering::weigh;
+use super::{Rows, prefetch, vectorized};
+use crate::{Outcomes, Signal, Task};
+
+/// Sharing is worth it if the average row occurs this often.
+const COPIES: usize = 8;
+
+struct Table<'a> {
+    outcomes: Outcomes<'a>,
+    gamma: &'a Signal,
+}
+
+impl Table<'_> {
+    /// A pair's own discounts, if they are not implied by its next states.
+    #[inline(always)]
+    fn own_gamma(&self, pair: usize) -> &[f64] {
+        match self.gamma {
+            Signal::PerOutcome(gamma) => &gamma[self.outcomes.of(pair)],
+            Signal::PerPair(gamma) => &gamma[pair..=pair],
+            _ => &[],
+        }
+    }
+
+    #[inline(always)]
+    fn hash(&self, pair: usize) -> u64 {
+        let (Outcomes { next, probability, .. }, row) = (self.outcomes, self.outcomes.of(pair));
+        let (ends, middle) = ((next[row.start], next[row.end - 1]), row.start.midpoint(row.end));
+        let gamma = self.own_gamma(pair).first().map_or(0, |gamma| gamma.to_bits());
+        let sample = probability[row.start].to_bits().rotate_left(32) ^ probability[middle].to_bits();
+        FixedState::default().hash_one((ends, sample, gamma))
+    }
+
+    #[inline(always)]
+    fn equal(&self, a: usize, b: usize) -> bool {
+        let (Outcomes { next, probability, .. }, rows) =
+            (self.outcomes, [self.outcomes.of(a), self.outcomes.of(b)]);
+        rows[0].len() == rows[1].len()
+            && same(&next[rows[0].clone()], &next[rows[1].clone()])
+                & same(&probability[rows[0].clone()], &probability[rows[1].clone()])
+                & same(self.own_gamma(a), self.own_gamma(b))
+    }
+
+    /// Whether a sample has as many repeats as it would if the average row had [`COPIES`].
+    fn repeats_often(&self, pairs: usize) -> bool {
+        let draws = (4 * pairs.isqrt()).min(pairs / 2);
+        let sample: HashSet<usize> =
+            (0..draws).map(|draw| FixedState::default().hash_one(draw) as usize % pairs).collect();
+        let distinct: HashSet<u64> = sample.iter().map(|&pair| self.hash(pair)).collect();
+        2 * pairs * (sample.len() - distinct.len()) >= COPIES * sample.len().pow(2)
+    }
+
+    /// Numbers the distinct rows of some pairs, and returns one pair with each, unless there are too many.
+    #[inline(always)]
+    fn number(&self, pairs: Range<usize>, stored: &mut [u32]) -> Option<Vec<usize>> {
+        let (mut known, mut examples, most) = (HashMap::default(), Vec::new(), pairs.len() / 3);
+        // What followed each row the last time is the best guess at what follows it now.
+        let (mut last, mut follows) = (0, vec![usize::MAX]);
+        for (pair, stored) in pairs.zip(stored) {
+            if !examples.get(follows[last]).is_some_and(|&example| self.equal(example, pair)) {
+                let slot = known.entry(self.hash(pair)).or_insert(usize::MAX);
+                if !examples.get(*slot).is_some_and(|&example| self.equal(example, pair)) {
+                    *slot = examples.len();
+                    examples.push(pair);
+                    follows.push(usize::MAX);
+                    if examples.len() > most {
+                        return None;
+                    }
+                }
+                follows[last] = *slot;
+            }
+            last = follows[last];
+            *stored = last as u32;
+        }
+        Some(examples)
+    }
+}
+
+#[inline(always)]
+fn same<T: PartialEq + Copy>(a: &[T], b: &[T]) -> bool {
+    const RUN: usize = 8;
+    let (b, mut all) = (&b[..a.len()], true);
+    if a.len() < RUN {
+        return a == b;
+    }
+    // The last run overlaps the one before it, so that no element is compared alone.
+    for start in (0..a.len()).step_by(RUN) {
+        let start = start.min(a.len() - RUN);
+        prefetch(b, start + AHEAD);
+        let (a, b) = (&a[start..start + RUN], &b[start..start + RUN]);
+        for lane in 0..RUN {
+            all &= a[lane] == b[lane];
+        }
+    }
+    all
+}
+
+/// A task's weights and the leak of each distinct row, if few of its rows are distinct.
+pub(super) fn shared(task: &Task) -> Option<(Rows<'_>, Vec<f64>)> {
+    let (dynamics, gamma) = (task.dynamics(), task.discount().signal());
+    let (table, pairs) = (Table { outcomes: dynamics.outcomes(), gamma }, dynamics.pair_count());
+    let suits = pairs >= COPIES * dynamics.state_count().max(256) && dynamics.outcome_count() >= 3 * pairs;
+    if !suits
+        || dynamics.has_terminal_states()
+        || matches!(gamma, Signal::PerState(_))
+        || !table.repeats_often(pairs)
+    {
+        return None;
+    }
+    // The pieces depend on the size alone, as the result must.
+    let (mut stored, piece) = (vec![0; pairs], pairs.div_ceil((pairs >> 19).next_power_of_two().min(8)));
+    let number = |(index, stored): (usize, &mut [u32])| {
+        vectorized(
+            #[inline(always)]
+            || table.number(index * piece..index * piece + stored.len(), stored),
+        )
+    };
+    let pieces: Vec<Vec<usize>> =
+        stored.par_chunks_mut(piece).enumerate().map(number).collect::<Option<_>>()?;
+    let mut across = vec![0; pieces.iter().map(Vec::len).sum()];
+    let (outcomes, mut known) = (table.outcomes, HashMap::<u64, (usize, u32)>::default());
+    let (mut first, mut next, mut weight, mut leak) = (vec![0], Vec::new(), Vec::new(), Vec::new());
+    for (&pair, number) in pieces.iter().flatten().zip(&mut across) {
+        if let Some(&(_, earlier)) =
+            known.get(&table.hash(pair)).filter(|earlier| table.equal(earlier.0, pair))
+        {
+            *number = earlier;
+            continue;
+        }
+        *number = leak.len() as u32;
+        known.insert(table.hash(pair), (pair, *number));
+        let (row, start) = (outcomes.of(pair), next.len());
+        next.extend(&outcomes.next[row.clone()]);
+        let along = gamma.along(0, pair, row.clone());
+        let gamma: Vec<f64> = next[start..].iter().enumerate().map(|(i, &next)| along.get(i, next)).collect();
+        weight.resize(next.len(), 0.0);
+        leak.push(weigh(&outcomes.probability[row], outcomes.mass(pair), &gamma, &mut weight[start..]));
+        first.push(next.len());
+    }
+    let mut across = &across[..];
+    let numbers: Vec<&[u32]> =
+        pieces.iter().map(|examples| across.split_off(..examples.len())).collect::<Option<_>>()?;
+    let renumber =
+        |(stored, own): (&mut [u32], &[u32])| stored.iter_mut().for_each(|row| *row = own[*row as usize]);
+    stored.par_chunks_mut(piece).zip(numbers).for_each(renumber);
+    Some((Rows::repeating(dynamics, Rows::new(dynamics.state_count(), first, next, weight), stored), leak))
+}
