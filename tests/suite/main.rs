@@ -4,6 +4,7 @@ mod average;
 mod bounds;
 mod cli;
 mod core;
+mod fuzz;
 mod horizon;
 mod large;
 mod logs;

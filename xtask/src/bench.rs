@@ -13,7 +13,12 @@ pub fn run(arguments: &[String]) -> Result<()> {
                 cargo().args(["bench", "--package", "mdp-tests", "--bench", "kernels", "--"]).args(rest),
             );
         }
-        Some((first, rest)) if ["drn", "shapes", "reading"].contains(&first.as_str()) => {
+        Some((first, _)) if first == "huge" => {
+            return crate::run(
+                cargo().args(["bench", "--package", "mdp-tests", "--bench", "sizes", "--"]).args(arguments),
+            );
+        }
+        Some((first, rest)) if ["drn", "shapes", "reading", "small"].contains(&first.as_str()) => {
             (format!("{first}.py"), rest)
         }
         _ => ("run.py".into(), arguments),

@@ -25,7 +25,16 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
-    /// Time mdp beside its peers, which need Python 3.11 or later; `drn` and `kernels` select the other benchmarks
+    /// Feed damaged files to every parser, all at once
+    Fuzz {
+        /// For how long
+        #[arg(long, default_value_t = 10)]
+        minutes: u64,
+        /// Only the parser with this in its name
+        #[arg(default_value = "")]
+        parser: String,
+    },
+    /// Time mdp beside its peers, which need Python 3.11 or later; `drn`, `shapes`, `reading`, `small`, `huge N` and `kernels` select the other benchmarks
     #[command(disable_help_flag = true)]
     Bench {
         /// Jobs and options for the benchmark; pass --help to list them
@@ -39,6 +48,17 @@ fn main() -> Result<()> {
         Task::Snapshots { update } => run(cargo()
             .args(["test", "--package", "mdp-tests", "cli::"])
             .env("INSTA_UPDATE", if update { "always" } else { "no" })),
+        Task::Fuzz { minutes, parser } => run(cargo()
+            .args([
+                "test",
+                "--package",
+                "mdp-tests",
+                &format!("fuzz::{parser}"),
+                "--",
+                "--nocapture",
+                "--test-threads=16",
+            ])
+            .env("FUZZ_SECONDS", (60 * minutes).to_string())),
         Task::Docs { check } => docs::generate(check),
         Task::Bench { arguments } => bench::run(&arguments),
     }

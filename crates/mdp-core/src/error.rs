@@ -131,6 +131,14 @@ pub enum Error {
         /// How many there may be.
         limit: usize,
     },
+    /// The system refused the memory for something.
+    #[error("{what} needs {} MB, which is more memory than is available", bytes >> 20)]
+    OutOfMemory {
+        /// What it was for.
+        what: &'static str,
+        /// How much it needs.
+        bytes: usize,
+    },
     /// A parameter is outside its range.
     #[error("{name} is {value}, but must be {range}")]
     Parameter {
@@ -260,21 +268,25 @@ impl Error {
     }
 
     /// Checks an array's length.
+    #[doc(hidden)]
     pub fn unless_length(what: &'static str, found: usize, expected: usize) -> Result<()> {
         if found == expected { Ok(()) } else { Err(Self::Length { what, expected, found }) }
     }
 
     /// Checks a count against its limit.
+    #[doc(hidden)]
     pub fn unless_within(what: &'static str, count: usize, limit: usize) -> Result<()> {
         if count <= limit { Ok(()) } else { Err(Self::TooLarge { what, count, limit }) }
     }
 
     /// Checks a state index.
+    #[doc(hidden)]
     pub fn unless_state(state: usize, states: usize) -> Result<()> {
         if state < states { Ok(()) } else { Err(Self::UnknownState { state, states }) }
     }
 
     /// Checks that a parameter lies in `[0, 1]`.
+    #[doc(hidden)]
     pub fn unless_fraction(name: &'static str, value: f64) -> Result<()> {
         if (0.0..=1.0).contains(&value) {
             Ok(())

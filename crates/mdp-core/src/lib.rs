@@ -35,6 +35,7 @@ mod discount;
 mod distribution;
 mod draft;
 mod dynamics;
+#[doc(hidden)]
 pub mod engine;
 mod error;
 mod estimator;

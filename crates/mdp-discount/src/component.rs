@@ -149,7 +149,9 @@ fn iterate<'b>(bellman: &'b Bellman, search: &mut Search, goal: Goal) -> Result<
     let (mut attempt, mut shape) = (Attempt { best: None, last: None }, None);
     for _ in 0..6 {
         let start = attempt.last.take().map(|last| last.into_parts().0);
+        search.reporting = true;
         let Some(residual) = search.run(bellman, start, aim)? else { break };
+        search.reporting = false;
         let found = certify(&residual, &mut shape, search, by_value, goal)?;
         let excess = found.as_ref().map_or(1e3, |found| found.excess(goal.tolerance, goal.largest_value));
         // An exact tie must go to the first action listed, so a gap within the error is worth a closer look.

@@ -101,6 +101,13 @@ impl<'a> Horizon<'a> {
         if keep != Keep::FirstStage {
             let cells = self.steps.saturating_mul(self.task.dynamics().state_count().max(8));
             Error::unless_within("cells in the plan's table of steps × states", cells, MAX_TABLE)?;
+            // Asking for the address space costs nothing, and finds out at once if the system would refuse it later.
+            let bytes = cells.saturating_mul(if keep == Keep::Everything { 12 } else { 4 });
+            if bytes > 1 << 28
+                && std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(bytes).is_err()
+            {
+                return Err(Error::OutOfMemory { what: "the plan's table of steps × states", bytes });
+            }
         }
         let (first, policies, later_values) = Induction::run(self, None, keep)?;
         Ok(Plan { first, schedule: Schedule::Stages(policies), later_values })

@@ -40,6 +40,11 @@ impl Error {
         Self::input(format!("{}: {message}", path.display()))
     }
 
+    /// A fault on a line of a text file.
+    pub(crate) fn at_line(path: &Path, line: usize, message: impl fmt::Display) -> Self {
+        Self::input(format!("{}, line {line}: {message}", path.display()))
+    }
+
     /// The same error, said to be about `subject`.
     pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
         match self {
@@ -77,9 +82,14 @@ pub(crate) fn explain(error: &mdp_core::Error, message: String) -> Error {
         SpectralRadius { .. } => "; lower the factors, or use --horizon",
         SeveralClosedClasses { .. } => "; pass --start",
         NeverDiscounted { .. } => "; use a discount below 1",
+        OutOfMemory { .. } => "; drop -o to keep only the first stage, or use a shorter horizon",
         _ => "",
     };
-    if error.is_unanswerable() { Error::Unanswerable(message + advice) } else { Error::input(message) }
+    if error.is_unanswerable() {
+        Error::Unanswerable(message + advice)
+    } else {
+        Error::input(message + advice)
+    }
 }
 
 /// The faults found so far, up to [`MAX_FAULTS`].
@@ -115,20 +125,28 @@ impl Faults {
     }
 }
 
-/// A user's text as it is safe to show in a terminal: without control characters, and not too long.
-pub(crate) fn shown(text: impl fmt::Display) -> String {
-    const LONGEST: usize = 80;
-    let (text, mut shown) = (text.to_string(), String::new());
-    for character in text.chars().take(LONGEST) {
+/// Text with its control characters and invisible marks escaped, so that it is safe in a terminal.
+pub(crate) fn printable(text: impl fmt::Display) -> String {
+    let mut printable = String::new();
+    for character in text.to_string().chars() {
         if character.is_control()
             || matches!(character, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
         {
-            _ = write!(shown, "{}", character.escape_default());
+            _ = write!(printable, "{}", character.escape_default());
         } else {
-            shown.push(character);
+            printable.push(character);
         }
     }
-    if text.chars().nth(LONGEST).is_some() { shown + "…" } else { shown }
+    printable
+}
+
+/// A user's text, [`printable`] and not too long.
+pub(crate) fn shown(text: impl fmt::Display) -> String {
+    let text = text.to_string();
+    match text.char_indices().nth(80) {
+        Some((end, _)) => printable(&text[..end]) + "…",
+        None => printable(text),
+    }
 }
 
 /// [`shown`], in quotes.
@@ -163,4 +181,16 @@ pub(crate) fn near_miss(given: &str, known: impl IntoIterator<Item = impl fmt::D
 /// ` (did you mean "x"?)`, or nothing.
 pub(crate) fn suggestion(given: &str, known: impl IntoIterator<Item = impl fmt::Display>) -> String {
     near_miss(given, known).map_or_else(String::new, |name| format!(" (did you mean {}?)", quoted(name)))
+}
+
+/// Two labels, quoted, that differ only in case or number format. Only the first 200,000 are looked at.
+pub(crate) fn lookalikes(labels: &mdp_core::Labels) -> Option<[String; 2]> {
+    let mut seen = foldhash::HashMap::default();
+    labels.iter().take(if labels.are_integers() { 0 } else { 200_000 }).find_map(|label| {
+        let text = label.to_string();
+        let number = text.replacen(',', ".", 1).parse::<f64>().ok().filter(|number| number.abs() < 1e15);
+        let earlier =
+            seen.insert(number.map_or_else(|| text.to_lowercase(), |number| number.to_string()), label)?;
+        Some([earlier, label].map(quoted))
+    })
 }

@@ -13,6 +13,7 @@
 //! # Ok::<(), mdp_tools::Error>(())
 //! ```
 
+#[doc(hidden)]
 pub mod cli;
 mod error;
 pub mod examples;
@@ -20,9 +21,11 @@ mod features;
 mod log;
 mod model;
 mod npz;
+#[doc(hidden)]
 pub mod papers;
 mod per_state;
 mod policy;
+mod report;
 mod source;
 mod table;
 mod tasks;
@@ -35,3 +38,4 @@ pub use model::{Columns, Model, ReadOptions};
 pub use policy::PolicySource;
 pub use tasks::{Defaults, TaskFile};
 pub use timeline::Timeline;
+pub use write::{ModelFormat, Written};

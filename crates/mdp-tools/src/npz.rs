@@ -6,14 +6,20 @@ use std::path::{Path, PathBuf};
 use bytemuck::Pod;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
+use crate::error::{printable, shown};
 use crate::{Error, Result, source};
 
 /// Deflate shrinks nothing by more than this.
 const MOST_COMPRESSION: u64 = 1040;
 
+/// How many elements are read at a time.
+const RUN: usize = 1 << 15;
+
 pub(crate) struct Archive {
     path: PathBuf,
     names: Vec<String>,
+    /// The size of the file, and of its arrays once unpacked.
+    sizes: (u64, u64),
 }
 
 /// An array in C order.
@@ -68,13 +74,42 @@ index_element!(usize, isize::MAX as usize);
 
 impl Archive {
     pub(crate) fn open(path: &Path) -> Result<Self> {
-        let archive =
-            zip::ZipArchive::new(source::open(path)?).map_err(|error| source::unreadable(path, error))?;
+        let file = source::open(path)?;
+        let length = file.metadata().map_or(0, |metadata| metadata.len());
+        let mut archive = zip::ZipArchive::new(file).map_err(|error| source::unreadable(path, error))?;
+        let unpacked = (0..archive.len())
+            .map(|index| archive.by_index_raw(index).map_or(0, |entry| entry.size()))
+            .fold(0, u64::saturating_add);
         let names = archive
             .file_names()
             .filter_map(|name| Some(name.ok()?.strip_suffix(".npy")?.to_owned()))
             .collect();
-        Ok(Self { path: path.into(), names })
+        Ok(Self { path: path.into(), names, sizes: (length, unpacked) })
+    }
+
+    /// Refuses to keep more bytes than a file of this size can be expected to hold: `kept`, or else all of its arrays.
+    pub(crate) fn check_expansion(&self, kept: Option<usize>) -> Result<(), String> {
+        source::check_expansion(self.sizes.0, kept.map_or(self.sizes.1, |kept| kept as u64)).map_err(text)
+    }
+
+    pub(crate) fn layout(&self, name: &str) -> Result<Layout> {
+        self.with_array(name, |layout, _| Ok(layout))
+    }
+
+    /// Shows `each` an array's numbers in runs, in the file's order, each with the place of its first.
+    pub(crate) fn scan(
+        &self,
+        name: &str,
+        mut each: impl FnMut(usize, &[f64]) -> Result<(), String>,
+    ) -> Result<()> {
+        self.with_array(name, |layout, bytes| {
+            let mut run = vec![0.0; RUN];
+            (0..layout.count).step_by(RUN).try_for_each(|first| {
+                let run = &mut run[..RUN.min(layout.count - first)];
+                layout.fill(bytes, run)?;
+                each(first, run)
+            })
+        })
     }
 
     pub(crate) fn names(&self) -> &[String] {
@@ -86,7 +121,7 @@ impl Archive {
     }
 
     pub(crate) fn fault(&self, name: &str, message: impl std::fmt::Display) -> Error {
-        Error::input(format!("{}, array {name}: {message}", self.path.display()))
+        Error::input(format!("{}, array {}: {}", self.path.display(), shown(name), printable(message)))
     }
 
     /// Opens an array with a handle of its own, so that several can be read at once.
@@ -114,27 +149,10 @@ impl Archive {
 
     pub(crate) fn array<T: Element>(&self, name: &str) -> Result<Array<T>> {
         self.with_array(name, |layout, bytes| {
+            self.check_expansion(Some(layout.count.saturating_mul(size_of::<T>())))?;
             let mut data =
                 bytemuck::try_zeroed_vec::<T>(layout.count).map_err(|()| "it does not fit in memory")?;
-            let out_of_range = || format!("it must hold {}", T::RANGE);
-            if layout.size == size_of::<T>() && T::KINDS.contains(&layout.kind) && !layout.swapped {
-                for part in data.chunks_mut(1 << 15) {
-                    bytes.read_exact(bytemuck::cast_slice_mut(part)).map_err(text)?;
-                    T::all_valid(part).then_some(()).ok_or_else(out_of_range)?;
-                }
-            } else {
-                let (mut buffer, decode) = (Vec::new(), layout.decoder()?);
-                for part in data.chunks_mut(1 << 14) {
-                    buffer.resize(part.len() * layout.size, 0);
-                    bytes.read_exact(&mut buffer).map_err(text)?;
-                    for (out, item) in part.iter_mut().zip(buffer.chunks_exact_mut(layout.size)) {
-                        if layout.swapped {
-                            item.reverse();
-                        }
-                        *out = T::of(decode(item)).ok_or_else(out_of_range)?;
-                    }
-                }
-            }
+            data.chunks_mut(RUN).try_for_each(|run| layout.fill(bytes, run))?;
             Ok(Array {
                 data: if layout.fortran { in_c_order(&layout.shape, data) } else { data },
                 shape: layout.shape,
@@ -154,10 +172,11 @@ impl Archive {
     /// An array of strings.
     pub(crate) fn texts(&self, name: &str) -> Result<Vec<String>> {
         self.with_array(name, |layout, bytes| {
-            if layout.kind != TypeChar::UnicodeStr || layout.swapped || !(1..=1 << 16).contains(&layout.size)
+            if layout.kind != TypeChar::UnicodeStr || layout.swapped || !(4..=1 << 16).contains(&layout.size)
             {
                 return Err("it must hold strings".into());
             }
+            self.check_expansion(Some(layout.count * (layout.size + 32)))?;
             let mut item = vec![0_u32; layout.size / 4];
             let mut read_text = |_| {
                 bytes.read_exact(bytemuck::cast_slice_mut(&mut item)).map_err(text)?;
@@ -175,13 +194,15 @@ fn text(error: impl ToString) -> String {
     error.to_string()
 }
 
-struct Layout {
-    shape: Vec<usize>,
-    count: usize,
+type Decoder = fn(&[u8]) -> f64;
+
+pub(crate) struct Layout {
+    pub(crate) shape: Vec<usize>,
+    pub(crate) count: usize,
     kind: TypeChar,
     size: usize,
     swapped: bool,
-    fortran: bool,
+    pub(crate) fortran: bool,
 }
 
 impl Layout {
@@ -209,7 +230,25 @@ impl Layout {
         })
     }
 
-    fn decoder(&self) -> Result<fn(&[u8]) -> f64, String> {
+    /// Reads the next elements.
+    fn fill<T: Element>(&self, bytes: &mut dyn Read, run: &mut [T]) -> Result<(), String> {
+        let out_of_range = || format!("it must hold {}", T::RANGE);
+        if self.size == size_of::<T>() && T::KINDS.contains(&self.kind) && !self.swapped {
+            bytes.read_exact(bytemuck::cast_slice_mut(run)).map_err(text)?;
+            return T::all_valid(run).then_some(()).ok_or_else(out_of_range);
+        }
+        let (decode, mut buffer) = (self.decoder()?, vec![0; run.len() * self.size]);
+        bytes.read_exact(&mut buffer).map_err(text)?;
+        for (out, item) in run.iter_mut().zip(buffer.chunks_exact_mut(self.size)) {
+            if self.swapped {
+                item.reverse();
+            }
+            *out = T::of(decode(item)).ok_or_else(out_of_range)?;
+        }
+        Ok(())
+    }
+
+    fn decoder(&self) -> Result<Decoder, String> {
         macro_rules! from {
             ($type:ty) => {
                 |bytes| bytemuck::pod_read_unaligned::<$type>(bytes) as f64
@@ -218,6 +257,7 @@ impl Layout {
         Ok(match (self.kind, self.size) {
             (TypeChar::Float, 8) => bytemuck::pod_read_unaligned,
             (TypeChar::Float, 4) => from!(f32),
+            (TypeChar::Float, 2) => |bytes| half::f16::from_bits(bytemuck::pod_read_unaligned(bytes)).into(),
             (TypeChar::Int, 8) => from!(i64),
             (TypeChar::Int, 4) => from!(i32),
             (TypeChar::Int, 2) => from!(i16),

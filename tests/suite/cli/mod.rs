@@ -1,8 +1,11 @@
 //! The command line, run as a user would run it.
 
 mod files;
+mod formats;
+mod limits;
 mod logs;
 mod messages;
+mod reports;
 mod summaries;
 mod tasks;
 

@@ -94,6 +94,8 @@ pub(crate) struct Search<'a> {
     too_dense: bool,
     mixes_slowly: bool,
     always_ends: bool,
+    /// Whether the values sought are the answer, so that their bound is worth reporting.
+    pub(crate) reporting: bool,
     method: Method,
     watch: Watch<'a>,
 }
@@ -112,6 +114,7 @@ impl<'a> Search<'a> {
         Self {
             evaluation: None,
             order: None,
+            reporting: false,
             always_ends,
             in_order,
             fixed_weights: false,
@@ -209,6 +212,9 @@ impl<'a> Search<'a> {
             let residual = aim.measure(bellman, values)?;
             let (target, observed) = (aim.target(residual.values()), residual.observed());
             let noise = residual.proven() - observed;
+            if let Some(bound) = residual.bound_by_leak().filter(|_| self.reporting) {
+                self.watch.bound("iterating", bound)?;
+            }
             let changed = residual.choice().iter().zip(&last_choice).filter(|(new, old)| new != old).count();
             let changed = if last_choice.is_empty() && !bellman.is_chain() {
                 1.0

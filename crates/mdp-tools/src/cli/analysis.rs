@@ -5,11 +5,11 @@ use mdp_discount::{Analysis, Features, FixedPoint, Prediction, Violations, Weigh
 
 use super::json::{Json, Object};
 use super::prediction::Setting;
-use super::summary::{self, aligned, certified, rough};
+use super::summary::{self, aligned, at_most, certified, rough};
 use crate::error::{quoted, shown};
 
 pub(super) struct Findings {
-    analysis: Analysis,
+    pub(super) analysis: Analysis,
     violations: Violations,
     /// Under the user's own weights.
     custom: Option<Weighting>,
@@ -151,12 +151,12 @@ impl Findings {
             let mut row = vec![
                 name.into(),
                 certified(contraction.factor, contraction.accuracy.max(4e-7)),
-                rough(contraction.upper_bound),
+                at_most(contraction.upper_bound),
             ];
             row.extend(found.fixed_point.iter().flat_map(|point| {
                 [
                     optional(point.error),
-                    optional(point.bound),
+                    point.bound.map_or_else(|| "none".into(), at_most),
                     optional(Some(point.least_error)),
                     point.rank.to_string(),
                     stability(point).into(),

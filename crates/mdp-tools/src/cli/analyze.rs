@@ -34,6 +34,8 @@ pub(crate) struct Analyze {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
+    pub(super) report: super::args::ReportArgs,
+    #[command(flatten)]
     prediction: PredictionArgs,
 }
 
@@ -88,6 +90,11 @@ pub(super) fn run(session: &Session, args: &Analyze) -> Result<()> {
         output.as_mut().map_or(Ok(()), |output| {
             session.during(Phase::Write, || output.push(index, &findings.columns()))
         })?;
+        if index < 4 {
+            let suffix = names.map_or_else(String::new, |names| format!(", for {}", shown(&names[index])));
+            session
+                .draw(|page| super::pictures::weights(page, model, &suffix, &findings.analysis, &prediction));
+        }
         all.push(findings);
     }
     session.enter(Phase::Write);

@@ -1,6 +1,7 @@
 //! The commands and their options. Help and the command reference both come from here.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use encoding_rs::Encoding;
@@ -33,6 +34,9 @@ pub(crate) struct Global {
     /// Use N threads; this changes the time and never the result [default: all cores]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub(crate) threads: Option<u16>,
+    /// Give up after this many seconds, with exit status 3 and the best bound so far
+    #[arg(long, global = true, value_name = "SECONDS", value_parser = seconds)]
+    pub(crate) time_limit: Option<Duration>,
     /// Read text files in this encoding, such as windows-1252 [default: UTF-8, or UTF-16 with a byte order mark]
     #[arg(long, global = true, value_name = "NAME", value_parser = encoding)]
     pub(crate) encoding: Option<&'static Encoding>,
@@ -97,16 +101,58 @@ pub(crate) enum Command {
     /// List the built-in models, or write one to a file
     #[command(after_help = "Example:\n  mdp example gridworld:size=10 -o grid.csv")]
     Example(Example),
+    /// Print a script that completes commands and options in a shell
+    #[command(after_help = "Example:\n  mdp completions bash")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write a man page for each command
+    #[command(after_help = "Example:\n  mdp man man1")]
+    Man {
+        /// The folder to write them to
+        folder: PathBuf,
+    },
+}
+
+impl Command {
+    /// The page that was asked for.
+    pub(crate) fn report(&self) -> Option<PathBuf> {
+        let args = match self {
+            Self::Solve(Solve { question, .. }) | Self::Eval(Eval { question, .. }) => &question.report,
+            Self::Rollout(args) => &args.report,
+            Self::Epsilon(args) => &args.report,
+            Self::Analyze(args) => &args.report,
+            Self::Td(args) => &args.report,
+            Self::Learn(args) => &args.report,
+            Self::Compare(args) => &args.report,
+            _ => return None,
+        };
+        args.report.clone()
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ReportArgs {
+    /// Also draw the answer on an HTML page that works offline
+    #[arg(long, value_name = "FILE.html", value_parser = page)]
+    report: Option<PathBuf>,
 }
 
 /// A model file, and how to read it.
 #[derive(Debug, Args)]
 pub(crate) struct ModelArgs {
-    /// A table (.csv, .tsv, .parquet), .npz arrays, a Gymnasium .json, a .drn file, or example:NAME
+    /// A table (.csv, .tsv, .parquet, .xlsx), .npz, .json, .drn, .tra, .umb, `-` for standard input, or example:NAME
     pub(crate) model: PathBuf,
     /// Use the reward_NAME column, or the reward structure NAME
     #[arg(long, value_name = "NAME", help_heading = "Model")]
     pub(crate) reward: Option<String>,
+    /// Take the rewards from a table `state, action, reward`, as MDPSolver keeps them
+    #[arg(long, value_name = "FILE", help_heading = "Model")]
+    pub(crate) reward_file: Option<PathBuf>,
+    /// Take the labels from the table that `mdp convert` wrote beside the model
+    #[arg(long, value_name = "FILE", help_heading = "Model")]
+    pub(crate) labels: Option<PathBuf>,
     /// Discount every transition that does not terminate by G
     #[arg(long, value_name = "G", allow_negative_numbers = true, help_heading = "Model")]
     pub(crate) gamma: Option<f64>,
@@ -174,6 +220,8 @@ pub(crate) struct Question {
     /// Write the results for each state to a .csv, .tsv, .parquet or .npz file
     #[arg(short, long, value_name = "FILE", help_heading = "Answer")]
     pub(crate) output: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) report: ReportArgs,
 }
 
 #[derive(Clone, Copy, Debug, Default, ValueEnum)]
@@ -238,6 +286,8 @@ pub(crate) struct Rollout {
     #[arg(short, long, value_name = "FILE")]
     pub(crate) output: Option<PathBuf>,
     #[command(flatten)]
+    pub(crate) report: ReportArgs,
+    #[command(flatten)]
     pub(crate) model: ModelArgs,
 }
 
@@ -251,7 +301,7 @@ pub(crate) struct Check {
 pub(crate) struct Example {
     /// NAME, or NAME:key=value,key=value [default: list them all]
     pub(crate) name: Option<String>,
-    /// Write the model to a .csv, .tsv, .parquet or .npz file [default: CSV on standard output]
+    /// Write the model to a file in any format of `mdp convert` [default: CSV on standard output]
     #[arg(short, long, value_name = "FILE", requires = "name")]
     pub(crate) output: Option<PathBuf>,
 }
@@ -259,6 +309,16 @@ pub(crate) struct Example {
 pub(super) fn steps(text: &str) -> Result<usize, String> {
     let valid = text.parse().ok().filter(|steps| (1..=mdp_horizon::MAX_STEPS).contains(steps));
     valid.ok_or_else(|| format!("it must be a whole number of steps from 1 to {}", mdp_horizon::MAX_STEPS))
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let valid = text.parse().ok().filter(|seconds| *seconds > 0.0 && *seconds <= 1e9);
+    valid.map(Duration::from_secs_f64).ok_or_else(|| "it must be a positive number of seconds".into())
+}
+
+fn page(text: &str) -> Result<PathBuf, String> {
+    let is_page = [".html", ".htm"].iter().any(|ending| text.to_lowercase().ends_with(ending));
+    is_page.then(|| text.into()).ok_or_else(|| "the name must end in .html".into())
 }
 
 fn level(text: &str) -> Result<f64, String> {

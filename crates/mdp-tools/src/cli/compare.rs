@@ -44,6 +44,8 @@ pub(crate) struct Compare {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
+    pub(super) report: super::args::ReportArgs,
+    #[command(flatten)]
     columns: ColumnArgs,
 }
 
@@ -167,6 +169,13 @@ pub(super) fn run(session: &Session, args: &Compare) -> Result<()> {
                 .fold(sheet, |sheet, &(name, field)| sheet.numbers(name, move |row| field(&pairs[row]))),
         )?;
     }
+    session.draw(|page| {
+        super::pictures::comparison(
+            page.about(&format!("{} against {}", learned.name, real.name)),
+            catalog,
+            &found,
+        )
+    });
     let ignored = [&real.ignored[..], &learned.ignored].concat();
     session.print(
         &ignored,

@@ -1,23 +1,32 @@
 //! `mdp convert`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
+use mdp_core::Distribution;
 
 use super::args::ModelArgs;
 use super::example::write_model;
-use super::json::Object;
 use super::session::{Phase, Session};
 use super::tasks::OneTask;
 use crate::model::extended;
-use crate::{Model, Result};
+use crate::{Model, ModelFormat, Result};
 
 #[derive(Debug, Args)]
 pub(crate) struct Convert {
     /// Change the kind of discount, keeping every value and optimal policy
     #[arg(long, value_enum, value_name = "KIND")]
     to: Option<Kind>,
-    /// The .csv, .tsv, .parquet or .npz file to write
+    /// Write another tool's layout, where the extension does not say which
+    #[arg(long, value_enum, value_name = "TOOL")]
+    format: Option<ModelFormat>,
+    /// Replace each reward by its mean over the action's outcomes, which keeps every expected value
+    #[arg(long)]
+    mean_rewards: bool,
+    /// Store this start: a state, a named set, `uniform`, or a table `state, probability`
+    #[arg(long, value_name = "START", allow_negative_numbers = true)]
+    start: Option<String>,
+    /// The file to write: .csv, .tsv, .parquet, .xlsx, .npz, .json, .drn, .tra, .umb, or .dot for a drawing
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]
@@ -35,17 +44,30 @@ enum Kind {
 }
 
 pub(super) fn run(session: &Session, args: &Convert) -> Result<()> {
-    session.check_output(Some(&args.output), [Some(&*args.model.model), args.task.tasks.as_deref()])?;
-    let model = session.read_model(&args.model)?;
-    if args.to.is_none()
-        && args.task.tasks.is_none()
-        && args.model.gamma.is_none()
-        && args.model.reward.is_none()
-    {
-        model.task_of(0.0.into(), model.discount(None)?, &[])?;
-        return write_model(session, &model, &args.output, Object::new());
+    session.check_model_output(
+        &args.output,
+        [Some(&*args.model.model), args.task.tasks.as_deref(), args.start.as_deref().map(Path::new)],
+    )?;
+    let mut model = session.read_model(&args.model)?;
+    model.start = session.read_start(&model, args.start.as_deref())?;
+    let mut model = converted(session, args, model)?;
+    if args.mean_rewards {
+        model.average_rewards();
     }
-    let task = args.task.build(session, &model, &args.model)?;
+    let constant = model.columns.gamma.as_ref().filter(|_| matches!(args.to, Some(Kind::Constant)));
+    write_model(session, &model, &args.output, args.format, constant.map(|gamma| gamma.values()[0]))
+}
+
+fn converted(session: &Session, args: &Convert, mut model: Model) -> Result<Model> {
+    if args.to.is_none() && args.task.tasks.is_none() {
+        model.task_of(0.0.into(), model.discount(args.model.gamma)?, &[])?;
+        model.columns.gamma = args.model.gamma.map(Into::into).or(model.columns.gamma);
+        if let Some(name) = &args.model.reward {
+            model.columns.rewards = [(String::new(), model.reward(Some(name))?.clone())].into();
+        }
+        return Ok(model);
+    }
+    let (task, lambda) = args.task.build_with_lambda(session, &model, &args.model)?;
     session.enter(Phase::Compute);
     // A state with one action needs no name of its own for it, so the first is used again.
     let (task, states) = match args.to {
@@ -66,9 +88,14 @@ pub(super) fn run(session: &Session, args: &Convert) -> Result<()> {
         }
     };
     let mut converted = Model::from_task(&model.name, &task, states, (*model.actions).clone())?;
-    converted.ignored = model.ignored;
-    let constant = matches!(args.to, Some(Kind::Constant)).then(|| task.largest_gamma());
-    write_model(session, &converted, &args.output, Object::new().maybe("gamma", constant))
+    let added = vec![0.0; converted.states.len() - model.states.len()];
+    converted.start =
+        model.start.map(|start| Distribution::new([start.probabilities(), &added].concat())).transpose()?;
+    (converted.ignored, converted.sets) = (model.ignored, model.sets);
+    if args.to.is_none() {
+        (converted.columns.lambda, converted.columns.count) = (lambda, model.columns.count);
+    }
+    Ok(converted)
 }
 
 /// The labels with one more for the absorbing state: the next number, if the states are numbered from 0.

@@ -12,6 +12,7 @@ use super::session::{Phase, Session};
 use super::summary::{self, certified, counted, rough};
 use super::tasks::OneTask;
 use crate::Result;
+use crate::report::{Chart, Mark};
 use crate::write::{Sheet, TableFile};
 
 #[derive(Debug, Args)]
@@ -28,6 +29,8 @@ pub(crate) struct Epsilon {
     /// Write each range's policy to a .csv, .tsv or .parquet file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) report: super::args::ReportArgs,
     #[command(flatten)]
     task: OneTask,
     #[command(flatten)]
@@ -86,6 +89,29 @@ pub(super) fn run(session: &Session, args: &Epsilon) -> Result<()> {
         output.as_mut().map_or(Ok(()), |file| file.push(&sheet))?;
     }
     output.map_or(Ok(()), TableFile::finish)?;
+    session.draw(|page| {
+        let steps = |height: fn(&Cost) -> f64| {
+            ranges
+                .iter()
+                .zip(&costs)
+                .flat_map(move |(range, cost)| [range.from, range.to].map(|end| (end, height(cost))))
+        };
+        let chart = Chart::new("ε", "return given up", Mark::Line)
+            .series("from the start", steps(|cost| cost.given_up));
+        page.about(&model.name).chart(
+            "What each range's policy gives up under hard termination",
+            chart.series("at worst", steps(|cost| cost.most_given_up)),
+        );
+        let changes = ranges
+            .iter()
+            .zip(&costs)
+            .map(|(range, cost)| (range.from, cost.changes as f64))
+            .chain([(args.up_to, 0.0)]);
+        page.chart(
+            "Where the optimal policy changes",
+            Chart::new("ε", "states that change action", Mark::Stems).series("", changes),
+        );
+    });
     let describe = |(range, cost): (&'_ EpsilonRange, &Cost)| {
         let (policy, actions) = (range.policy.clone(), &model.actions);
         let policy = args.output.is_none().then(|| {

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use super::args::Example;
-use super::json::Object;
+use super::json::{Json, Object};
 use super::session::{Phase, Session};
 use super::summary::{aligned, counted};
 use crate::examples::{self, EXAMPLES};
-use crate::{Error, Model, Result};
+use crate::{Error, Model, ModelFormat, Result};
 
 pub(super) fn run(session: &Session, args: &Example) -> Result<()> {
     let Some(name) = &args.name else { return session.print(&[], listing_json, listing) };
@@ -15,31 +15,55 @@ pub(super) fn run(session: &Session, args: &Example) -> Result<()> {
         return Err(Error::input("a model is written as a table; name a file with -o, or drop --json"));
     }
     let output = args.output.as_deref().unwrap_or(Path::new("-"));
-    session.check_output(Some(output), [])?;
+    session.check_model_output(output, [])?;
     session.enter(Phase::Compute);
     let model = examples::build(name.strip_prefix("example:").unwrap_or(name))?;
-    write_model(session, &model, output, Object::new())
+    write_model(session, &model, output, None, None)
 }
 
-/// Writes a model, and reports its size after the entries of `object`.
-pub(super) fn write_model(session: &Session, model: &Model, output: &Path, object: Object) -> Result<()> {
-    session.during(Phase::Write, || model.write(output))?;
+/// Writes a model, and reports what was written. `gamma` is its discount, if that is known to be constant.
+pub(super) fn write_model(
+    session: &Session,
+    model: &Model,
+    output: &Path,
+    format: Option<ModelFormat>,
+    gamma: Option<f64>,
+) -> Result<()> {
+    let written = session.during(Phase::Write, || model.write(output, format))?;
     let (states, pairs, transitions) =
         (model.states.len(), model.dynamics.pair_count(), model.dynamics.outcome_count());
-    let text = || match output.to_str() {
-        Some("-") => String::new(),
-        _ => format!(
+    let files: Vec<String> = written.files.iter().map(|file| file.display().to_string()).collect();
+    let text = || {
+        let mut text = format!(
             "Wrote {} and {} to {}\n",
             counted(states, "state"),
             counted(transitions, "transition"),
-            output.display()
-        ),
+            files.join(", ")
+        );
+        text.extend(
+            written.gamma.map(|gamma| format!("The format has no discount, so solve it with γ = {gamma}.\n")),
+        );
+        if let Some(labels) = files.iter().find(|file| files.len() > 1 && file.ends_with(".labels.csv")) {
+            text +=
+                &format!("The format has only numbers; to read it with its labels, pass --labels {labels}\n");
+        }
+        if !written.left_out.is_empty() {
+            text +=
+                &format!("Left out, since only .json keeps everything: {}\n", written.left_out.join(", "));
+        }
+        if output == Path::new("-") { String::new() } else { text }
     };
-    session.print(
-        &model.ignored,
-        || object.with("states", states).with("pairs", pairs).with("transitions", transitions),
-        text,
-    )
+    let object = || {
+        let object = Object::new()
+            .maybe("gamma", gamma.or(written.gamma))
+            .with("states", states)
+            .with("pairs", pairs)
+            .with("transitions", transitions);
+        object
+            .with("files", Json::list(files.iter().cloned()))
+            .with("left_out", Json::list(written.left_out.iter().map(|name| name.to_string())))
+    };
+    session.print(&model.ignored, object, text)
 }
 
 fn listing() -> String {

@@ -37,6 +37,7 @@ pub(crate) struct Improve {
 }
 
 pub(super) fn run(session: &Session, args: &Improve) -> Result<()> {
+    crate::write::Format::of(&args.output)?;
     args.log.check_output(session, &args.output, args.start.as_deref())?;
     let log = Log::read(&args.log.logs, &args.log.options(session), &[])?;
     let (catalog, start) = (&log.catalog, session.read_start(&log.catalog, args.start.as_deref())?);

@@ -58,8 +58,8 @@ impl LogArgs {
     }
 
     pub(super) fn check_output(&self, session: &Session, output: &Path, start: Option<&str>) -> Result<()> {
-        session.check_output(
-            Some(output),
+        session.check_model_output(
+            output,
             crate::log::files(&self.logs)?.iter().map(|path| Some(&**path)).chain([start.map(Path::new)]),
         )
     }
@@ -70,6 +70,8 @@ pub(crate) struct Learn {
     /// The .csv, .tsv, .parquet or .npz file to write the model to
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
+    #[command(flatten)]
+    pub(super) report: super::args::ReportArgs,
     /// Leave out each pair that was seen fewer than N times
     #[arg(long, value_name = "N", default_value_t = 0.0)]
     min_count: f64,
@@ -98,8 +100,11 @@ pub(super) fn run(session: &Session, args: &Learn) -> Result<()> {
     let support = if let Over::All = args.smooth_over { Support::Everywhere } else { Support::SameState };
     let LearnedModel { model, transitions, unexplored } =
         log.learn(args.min_count, args.smoothing, support)?;
-    session.during(Phase::Write, || model.write(&args.output))?;
+    session.during(Phase::Write, || model.write(&args.output, None))?;
     let (states, pairs) = (model.states.len(), model.dynamics.pair_count() - unexplored.len());
+    let seen =
+        || model.columns.count.as_ref().map_or_else(Vec::new, |count| count.pair_sums(&model.dynamics));
+    session.draw(|page| super::pictures::thinness(page, &model, &seen()));
     let object = || {
         let transitions = if transitions.fract() == 0.0 && transitions < 9e15 {
             Json::Count(transitions as u64)
@@ -113,9 +118,7 @@ pub(super) fn run(session: &Session, args: &Learn) -> Result<()> {
             .with("unexplored", unexplored.len())
     };
     let text = || {
-        let seen =
-            model.columns.count.as_ref().map_or_else(Vec::new, |count| count.pair_sums(&model.dynamics));
-        let thin = seen.iter().filter(|&&count| count > 0.0 && count < THIN).count();
+        let thin = seen().iter().filter(|&&count| count > 0.0 && count < THIN).count();
         let mut text = format!(
             "Learned {} and {} from {transitions} transitions, and wrote {}\n",
             counted(states, "state"),

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::answer::{Answer, States};
 use super::answer_file::AnswerFile;
 use super::json::Object;
+use super::pictures;
 use super::question::{Asker, Role};
 use super::session::Phase;
 use super::summary::{self, certified};
@@ -49,6 +50,9 @@ pub(super) fn run(asker: &Asker, path: &Path, role: Role) -> Result<()> {
         if let (Some(output), Some(states)) = (&mut output, &answer.states) {
             session.during(Phase::Write, || output.push(states))?;
         }
+        if index < FEW_TASKS {
+            session.draw(|page| pictures::answer(page, model, Some(&file.names()[index]), &answer));
+        }
         answer.states.take_if(|_| !keep_states);
         answers.push(answer);
         Ok::<_, crate::Error>(())
@@ -80,6 +84,7 @@ pub(super) fn run(asker: &Asker, path: &Path, role: Role) -> Result<()> {
     }
     session.enter(Phase::Write);
     output.map_or(Ok(()), AnswerFile::finish)?;
+    session.draw(|page| pictures::tasks(page, file.names(), &answers));
 
     let object = || {
         Object::new().with(
@@ -91,7 +96,7 @@ pub(super) fn run(asker: &Asker, path: &Path, role: Role) -> Result<()> {
                 .collect::<Object>(),
         )
     };
-    let text = || match keep_states {
+    let text = || match keep_states && count <= FEW_TASKS {
         true => file
             .names()
             .iter()

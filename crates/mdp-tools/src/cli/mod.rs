@@ -14,9 +14,11 @@ mod example;
 mod improve;
 mod json;
 mod learn;
+mod manuals;
 mod many;
 mod mpc;
 mod options;
+mod pictures;
 mod prediction;
 mod progress;
 mod question;
@@ -24,6 +26,7 @@ mod risk;
 mod rollout;
 mod sample;
 mod session;
+mod stop;
 pub(crate) mod summary;
 mod tasks;
 mod td;
@@ -66,7 +69,7 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
     pool.build_global().map_err(|error| {
         Error::input(format!("cannot start the threads: {error}; pass a smaller --threads"))
     })?;
-    let session = Session::new(global);
+    let session = Session::new(global, command.report());
     match command {
         Command::Solve(solve) => {
             question::run(&session, &solve.question, question::Role::Solve { minimize: solve.minimize })
@@ -87,5 +90,7 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Convert(args) => convert::run(&session, &args),
         Command::Check(check) => check::run(&session, &check),
         Command::Example(example) => example::run(&session, &example),
+        Command::Completions { shell } => manuals::completions(shell),
+        Command::Man { folder } => manuals::man_pages(&folder),
     }
 }

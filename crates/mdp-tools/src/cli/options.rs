@@ -84,7 +84,7 @@ pub(super) fn run(session: &Session, args: &Options) -> Result<()> {
         .map_err(|error| named.explain(error))?;
 
     session.enter(Phase::Write);
-    args.output.as_ref().map_or(Ok(()), |path| semi_markov.write(path))?;
+    args.output.as_ref().map_or(Ok(()), |path| semi_markov.write(path, None).map(drop))?;
     let per_state = args.output.is_none();
     plan.states.take_if(|_| session.json && !per_state);
     let object = || {

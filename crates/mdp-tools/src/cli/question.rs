@@ -55,6 +55,7 @@ pub(super) fn run(session: &Session, question: &Question, role: Role) -> Result<
 
     let mut answer = asker.answer(&timeline, policy.as_ref())?;
     session.enter(Phase::Write);
+    session.draw(|page| super::pictures::answer(page, &model, None, &answer));
     if let (Some(path), Some(states)) = (&question.output, &answer.states) {
         let mut file = AnswerFile::create(path, &model, None)?;
         file.push(states)?;

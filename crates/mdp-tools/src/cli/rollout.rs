@@ -7,6 +7,7 @@ use mdp_horizon::Occupancy;
 
 use super::args::Rollout;
 use super::json::{Json, Object};
+use super::pictures;
 use super::risk::Risk;
 use super::sample::{self, Sampling};
 use super::session::{Phase, Session};
@@ -68,7 +69,9 @@ pub(super) fn run(session: &Session, args: &Rollout) -> Result<()> {
         .map(|path| OccupancyFile::create(path, &model, args.horizon))
         .transpose()?;
     let (mut stages, mut terminated, mut rows, mut written) = (Vec::new(), Vec::new(), Vec::new(), Ok(()));
+    let mut visits = vec![0.0; if session.has_report() { model.states.len() } else { 0 }];
     let visit = |occupancy: Occupancy| {
+        visits.iter_mut().zip(occupancy.states).for_each(|(visits, share)| *visits += share);
         stages.extend(printed.then(|| occupancy.states.to_vec()));
         terminated.extend(session.json.then_some(occupancy.terminated));
         rows.extend((occupancy.stage < MOST_ROWS).then(|| summary_row(&model, occupancy)));
@@ -85,6 +88,10 @@ pub(super) fn run(session: &Session, args: &Rollout) -> Result<()> {
         })
     };
     let risk = args.risk.then(risk).transpose().map_err(|error| model.explain(error))?;
+    session
+        .draw(|page| pictures::occupancy(page, &model, (&horizon, args.horizon), &schedule, &start, &visits))
+        .transpose()?;
+    risk.iter().for_each(|risk| _ = session.draw(|page| pictures::returns(page, &risk.distribution)));
     let sample = |(episodes, path)| {
         Sampling { horizon: &horizon, schedule: &schedule, start: &start, episodes, seed: args.seed }
             .write(session, &model, path)

@@ -2,18 +2,22 @@
 
 use std::io::{self, BufWriter, Write};
 use std::ops::ControlFlow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use anstream::{AutoStream, ColorChoice};
+use anstyle::{AnsiColor, Style};
 use encoding_rs::Encoding;
 use mdp_core::{Distribution, Progress, Watch};
 
 use super::args::{Global, ModelArgs};
 use super::json::{Json, Object};
 use super::progress::Display;
-use crate::error::listed;
-use crate::write::Format;
+use super::stop::Stopper;
+use crate::error::{listed, lookalikes, printable};
+use crate::report::Page;
+use crate::write::{Destination, Format};
 use crate::{Error, Model, ReadOptions, Result};
 
 /// The parts that a command's time is divided into.
@@ -29,6 +33,10 @@ pub(super) struct Session {
     pub(super) json: bool,
     pub(super) encoding: Option<&'static Encoding>,
     display: Arc<Display>,
+    stopper: Stopper,
+    report: Option<(PathBuf, Mutex<Page>)>,
+    /// The files that will be written.
+    outputs: Mutex<Vec<PathBuf>>,
     hook: Box<dyn Fn(Progress) -> ControlFlow<()> + Sync>,
     /// The current phase, when it began, and the seconds of each so far.
     clock: Mutex<(Phase, Instant, [f64; 3])>,
@@ -38,19 +46,32 @@ pub(super) struct Session {
 
 /// Prints a line to standard error. There is nowhere to report a failure to.
 pub(super) fn tell(kind: &str, message: &str) {
-    _ = writeln!(io::stderr(), "{kind}: {message}");
+    let style = if kind == "error" { AnsiColor::Red } else { AnsiColor::Yellow }.on_default().bold();
+    _ = writeln!(anstream::stderr(), "{style}{kind}:{style:#} {}", printable(message));
 }
 
 impl Session {
-    pub(super) fn new(global: Global) -> Self {
+    pub(super) fn new(global: Global, report: Option<PathBuf>) -> Self {
         let display = Arc::new(Display::start());
-        let shown = display.clone();
+        let stopper = Stopper::start(global.time_limit, &display);
+        let (shown, told) = (display.clone(), stopper.clone());
         let hook = Box::new(move |progress: Progress| {
             shown.show(progress.activity, progress.fraction);
+            told.hear(progress);
             ControlFlow::Continue(())
         });
         let clock = Mutex::new((Phase::Read, Instant::now(), [0.0; 3]));
-        Self { json: global.json, encoding: global.encoding, display, hook, clock, piping: Mutex::new(false) }
+        Self {
+            json: global.json,
+            encoding: global.encoding,
+            display,
+            stopper,
+            hook,
+            clock,
+            outputs: Mutex::default(),
+            report: report.map(|path| (path, Mutex::default())),
+            piping: Mutex::new(false),
+        }
     }
 
     pub(super) fn watch(&self) -> Watch<'_> {
@@ -74,7 +95,24 @@ impl Session {
     }
 
     pub(super) fn read_model(&self, args: &ModelArgs) -> Result<Model> {
-        Model::read(&args.model, &self.read_options(args))
+        let (reward_file, labels) = (args.reward_file.clone(), args.labels.clone());
+        for output in self.outputs.lock().expect("the list is never poisoned").iter() {
+            check_distinct(output, [reward_file.as_deref(), labels.as_deref()])?;
+        }
+        let model =
+            Model::read(&args.model, &ReadOptions { reward_file, labels, ..self.read_options(args) })?;
+        for (kind, labels) in [("states", &model.states), ("actions", &model.actions)] {
+            if let Some([a, b]) = lookalikes(labels) {
+                tell(
+                    "note",
+                    &format!(
+                        "{}: {a} and {b} differ only in case or number format, and are taken as two {kind}",
+                        model.name
+                    ),
+                );
+            }
+        }
+        Ok(model)
     }
 
     pub(super) fn read_options(&self, args: &ModelArgs) -> ReadOptions {
@@ -85,6 +123,7 @@ impl Session {
             ignore_gamma_column: args.ignore_gamma_column,
             allow_gamma_above_one: args.allow_gamma_above_one,
             encoding: self.encoding,
+            ..ReadOptions::default()
         }
     }
 
@@ -101,8 +140,31 @@ impl Session {
         output: Option<&Path>,
         inputs: impl IntoIterator<Item = Option<&'a Path>>,
     ) -> Result<()> {
+        output.map(Format::of).transpose()?;
+        self.claim(output, inputs)
+    }
+
+    /// [`check_output`](Self::check_output) for a model, which has more formats.
+    pub(super) fn check_model_output<'a>(
+        &self,
+        output: &Path,
+        inputs: impl IntoIterator<Item = Option<&'a Path>>,
+    ) -> Result<()> {
+        Model::check_extension(output)?;
+        self.claim(Some(output), inputs)
+    }
+
+    fn claim<'a>(
+        &self,
+        output: Option<&Path>,
+        inputs: impl IntoIterator<Item = Option<&'a Path>>,
+    ) -> Result<()> {
+        let inputs: Vec<Option<&Path>> = inputs.into_iter().collect();
+        if let Some((report, _)) = &self.report {
+            check_distinct(report, inputs.iter().copied())?;
+            Destination::create_file(report)?;
+        }
         let Some(output) = output else { return Ok(()) };
-        Format::of(output)?;
         if output == Path::new("-") {
             *self.piping.lock().expect("the flag is never poisoned") = true;
             return if self.json {
@@ -111,14 +173,19 @@ impl Session {
                 Ok(())
             };
         }
-        let target = output.canonicalize().ok();
-        if target.is_some() && inputs.into_iter().flatten().any(|input| input.canonicalize().ok() == target) {
-            return Err(Error::in_file(
-                output,
-                "this is also an input, and would be overwritten; choose another output",
-            ));
-        }
-        crate::write::Destination::create_file(output).map(drop)
+        check_distinct(output, inputs)?;
+        self.outputs.lock().expect("the list is never poisoned").push(output.into());
+        Destination::create_file(output).map(drop)
+    }
+
+    pub(super) fn has_report(&self) -> bool {
+        self.report.is_some()
+    }
+
+    /// Adds to the report, if there is one.
+    pub(super) fn draw<R>(&self, draw: impl FnOnce(&mut Page) -> R) -> Option<R> {
+        let (_, page) = self.report.as_ref()?;
+        Some(self.during(Phase::Write, || draw(&mut page.lock().expect("the page is never poisoned"))))
     }
 
     /// Prints the JSON object or the summary, with the columns of `model` that were not read.
@@ -130,6 +197,12 @@ impl Session {
     ) -> Result<()> {
         self.enter(Phase::Write);
         self.display.stop();
+        self.stopper.answered();
+        let summary = (!self.json || self.has_report()).then(summary).unwrap_or_default();
+        if let Some((path, _)) = &self.report {
+            let page = self.draw(|page| page.finish(&summary)).unwrap_or_default();
+            Destination::written(path, |out| out.write_all(page.as_bytes()))?.place()?;
+        }
         let piping = *self.piping.lock().expect("the flag is never poisoned");
         let mut out: BufWriter<Box<dyn Write>> = BufWriter::with_capacity(
             1 << 16,
@@ -146,10 +219,12 @@ impl Session {
             serde_json::to_writer(&mut out, &Json::from(object))
                 .map_err(io::Error::from)
                 .and_then(|()| writeln!(out))
-        } else if ignored.is_empty() {
-            write!(out, "{}", summary())
         } else {
-            writeln!(out, "{}\nColumns not read: {}", summary(), listed(ignored))
+            let (headline, rest) = summary.split_at(summary.find('\n').unwrap_or(0));
+            let is_plain = piping || AutoStream::choice(&io::stdout()) == ColorChoice::Never;
+            let bold = if is_plain { Style::new() } else { Style::new().bold() };
+            let unread = (!ignored.is_empty()).then(|| format!("\nColumns not read: {}\n", listed(ignored)));
+            write!(out, "{bold}{headline}{bold:#}{rest}{}", unread.unwrap_or_default())
         };
         written
             .and_then(|()| out.flush())
@@ -161,4 +236,16 @@ impl Session {
         self.display.stop();
         tell("note", message);
     }
+}
+
+fn check_distinct<'a>(output: &Path, inputs: impl IntoIterator<Item = Option<&'a Path>>) -> Result<()> {
+    let target = output.canonicalize().ok();
+    let is_target = |input: &Path| crate::source::without_sheet(input).0.canonicalize().ok() == target;
+    if target.is_some() && inputs.into_iter().flatten().any(is_target) {
+        return Err(Error::in_file(
+            output,
+            "this is also an input, and would be overwritten; choose another output",
+        ));
+    }
+    Ok(())
 }

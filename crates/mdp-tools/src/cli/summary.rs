@@ -43,6 +43,12 @@ pub(crate) fn rough(value: f64) -> String {
     certified(value, 4e-6 * 10_f64.powf(value.abs().log10().floor()))
 }
 
+/// An upper bound, rounded up to six digits.
+pub(crate) fn at_most(bound: f64) -> String {
+    let unit = 1e-5 * 10_f64.powf(bound.log10().floor());
+    rough(if unit.is_normal() { (bound / unit - 1e-6).ceil() * unit } else { bound })
+}
+
 /// A statistical estimate, to four digits.
 pub(crate) fn estimated(value: f64) -> String {
     certified(value, 4e-4 * 10_f64.powf(value.abs().log10().floor()))

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use mdp_core::Task;
+use mdp_core::{Signal, Task};
 
 use super::args::ModelArgs;
 use super::session::Session;
@@ -23,13 +23,27 @@ pub(crate) struct OneTask {
 impl OneTask {
     /// The task, which must have a discount.
     pub(super) fn build(&self, session: &Session, model: &Model, args: &ModelArgs) -> Result<Task> {
+        Ok(self.build_with_lambda(session, model, args)?.0)
+    }
+
+    /// The task, and its trace parameter if it has one.
+    pub(super) fn build_with_lambda(
+        &self,
+        session: &Session,
+        model: &Model,
+        args: &ModelArgs,
+    ) -> Result<(Task, Option<Signal>)> {
         let Some(path) = &self.tasks else {
             check_discount(model, args.gamma)?;
-            return model.task(args.reward.as_deref(), args.gamma);
+            return Ok((model.task(args.reward.as_deref(), args.gamma)?, model.columns.lambda.clone()));
         };
         let file = TaskFile::read(path, model, session.encoding)?;
         let index = file.find(self.task.as_deref())?;
-        discounted_task(&file, index, model, args.defaults())
+        let lambda = file.lambda(index, model.columns.lambda.as_ref().unwrap_or(&0.0.into()));
+        Ok((
+            discounted_task(&file, index, model, args.defaults())?,
+            Some(lambda).filter(|lambda| *lambda != 0.0.into()),
+        ))
     }
 }
 

@@ -9,6 +9,7 @@ use super::json::{Json, Object};
 use super::prediction::PredictionArgs;
 use super::session::{Phase, Session};
 use super::summary::{aligned, certified, counted};
+use crate::report::{Chart, Mark};
 use crate::write::{Sheet, TableFile};
 use crate::{Error, Result};
 
@@ -35,6 +36,8 @@ pub(crate) struct Td {
     /// Write the learning curves to a .csv, .tsv or .parquet file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) report: super::args::ReportArgs,
     #[command(flatten)]
     prediction: PredictionArgs,
 }
@@ -120,6 +123,13 @@ pub(super) fn run(session: &Session, args: &Td) -> Result<()> {
                 .fold(sheet, |sheet, (index, name)| sheet.numbers(name, move |row| curve[row].errors[index])),
         )?;
     }
+    session.draw(|page| {
+        let errors = |index: usize| curve.iter().map(move |point| (point.step as f64, point.errors[index]));
+        let chart = Chart::new("step", "error ‖Xw − v‖", Mark::Line).logarithmic(false, true);
+        let chart =
+            names.iter().enumerate().fold(chart, |chart, (index, name)| chart.series(name, errors(index)));
+        page.about(&model.name).chart("Learning curves", chart);
+    });
     let (last, printed) = (&curve[curve.len() - 1], args.output.is_none());
     let describe = |index: usize| {
         let object = Object::new()

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::unchecked::{Unchecked, picked};
 use crate::error::listed;
 use crate::npz::Archive;
-use crate::table::Dictionary;
+use crate::table::{Dictionary, checked_labels};
 use crate::{Error, Result};
 
 const REQUIRED: [&str; 5] = ["state", "action", "indptr", "indices", "data"];
@@ -19,11 +19,15 @@ const OPTIONAL: [&str; 7] =
 
 pub(super) fn read(path: &Path) -> Result<Unchecked> {
     let archive = Archive::open(path)?;
+    if archive.has("P") || archive.has("Q") {
+        return super::dense::read(path, &archive);
+    }
+    archive.check_expansion(None).map_err(|fault| Error::in_file(path, fault))?;
     if let Some(missing) = REQUIRED.iter().find(|name| !archive.has(name)) {
         return Err(Error::in_file(
             path,
             format_args!(
-                "there is no array \"{missing}\" among {}; a model needs {}",
+                "there is no array \"{missing}\" among {}; a model needs {}, or else a dense P or Q with R",
                 listed(archive.names()),
                 listed(REQUIRED)
             ),
@@ -57,12 +61,7 @@ pub(super) fn read(path: &Path) -> Result<Unchecked> {
             .fault("indptr", format_args!("it must ascend from 0 to {outcomes}, the length of indices")));
     }
 
-    let labels = |name: &str| {
-        archive
-            .has(name)
-            .then(|| Labels::new(archive.texts(name)?).map_err(|error| archive.fault(name, error)))
-            .transpose()
-    };
+    let labels = |name: &str| labels(&archive, name);
     let largest =
         |part: &[u32]| part.iter().fold(0, |largest, &state| largest.max(state as i32)) as usize + 1;
     let count = state.par_chunks(1 << 18).chain(next.par_chunks(1 << 18)).map(largest).max().unwrap_or(0);
@@ -75,6 +74,9 @@ pub(super) fn read(path: &Path) -> Result<Unchecked> {
                 count - 1
             ),
         ));
+    }
+    if action.iter().any(|&action| action >= 1_000_000_000) {
+        return Err(archive.fault("action", "actions must be numbered below 1000000000"));
     }
     let actions =
         labels("action_labels")?.unwrap_or_else(|| Dictionary::default().number(&mut [&mut action]));
@@ -138,6 +140,14 @@ pub(super) fn read(path: &Path) -> Result<Unchecked> {
         first_outcome: order.offsets(first),
     };
     Ok(Unchecked { columns, ignored, ..Unchecked::new(path.display().to_string(), draft, states, actions) })
+}
+
+/// An array of labels, if there is one.
+pub(super) fn labels(archive: &Archive, name: &str) -> Result<Option<Labels>> {
+    archive
+        .has(name)
+        .then(|| checked_labels(archive.texts(name)?).map_err(|fault| archive.fault(name, fault)))
+        .transpose()
 }
 
 /// The pairs and outcomes in order of state, unless they already are.

@@ -24,14 +24,40 @@ pub(crate) fn union(first: &Labels, second: &Labels) -> Result<Labels> {
     if new.is_empty() { Ok(first.clone()) } else { extended(first, new) }
 }
 
+/// The number that a signal has on all of some transitions, if it has just one.
+pub(crate) fn common_value(
+    signal: &Signal,
+    transitions: impl IntoIterator<Item = Transition>,
+) -> Option<f64> {
+    let mut numbers = transitions.into_iter().map(|t| signal.at(t));
+    numbers.next().filter(|&first| numbers.all(|other| other == first))
+}
+
 impl Model {
     /// The model that has a task's rewards and discounts as its columns.
     pub fn from_task(name: impl Into<String>, task: &Task, states: Labels, actions: Labels) -> Result<Self> {
         let mut model = Self::new(name, task.dynamics().clone(), states, actions)?;
         model.columns.rewards.insert(String::new(), task.reward().clone());
         model.columns.gamma = Some(task.discount().signal().clone());
+        let interest: Vec<f64> = (0..model.states.len()).map(|state| task.interest(state)).collect();
+        model.columns.interest = interest.iter().any(|&interest| interest != 1.0).then_some(interest);
         model.above_one = task.largest_gamma() > 1.0;
         Ok(model)
+    }
+
+    /// Replaces each reward by its mean over the pair's outcomes, which changes no expected value.
+    pub fn average_rewards(&mut self) {
+        let dynamics = &self.dynamics;
+        for reward in self.columns.rewards.values_mut() {
+            let mean = |(state, pair)| {
+                let outcomes = dynamics.transitions_of(state, pair);
+                common_value(reward, outcomes.clone())
+                    .unwrap_or_else(|| outcomes.map(|t| t.probability * reward.at(t)).sum())
+            };
+            let pairs = (0..dynamics.state_count())
+                .flat_map(|state| dynamics.actions().pairs(state).map(move |pair| (state, pair)));
+            *reward = Signal::per_pair(pairs.map(mean).collect());
+        }
     }
 
     /// A task over this model, renumbered by other labels that include all of this model's. A state that this

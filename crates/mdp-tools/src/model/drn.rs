@@ -3,47 +3,24 @@
 //! States are numbers, and an action is its position within its state, since names repeat there. A step earns the
 //! reward of the state that it leaves plus that of the action.
 
-use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
-use std::sync::Arc;
 
 use indexmap::IndexMap;
-use mdp_core::{Distribution, DraftWriter, Labels, MAX_INDEX, Signal};
+use mdp_core::{DraftWriter, MAX_INDEX, Signal};
 
 use super::unchecked::Unchecked;
-use super::{Columns, ReadOptions};
+use super::{Columns, MAX_REWARDS, ReadOptions};
 use crate::error::quoted;
 use crate::table::cell;
 use crate::{Error, Result, source};
 
-const MAX_LINE: u64 = 1 << 20;
-
 pub(super) fn read(path: &Path, options: &ReadOptions) -> Result<Unchecked> {
-    let mut input = BufReader::with_capacity(1 << 16, source::text(path, options.encoding)?);
-    let (mut parser, mut line) = (Parser::default(), Vec::new());
-    let at = |line: usize, fault: String| Error::input(format!("{}, line {line}: {fault}", path.display()));
-    loop {
-        line.clear();
-        if (&mut input)
-            .take(MAX_LINE)
-            .read_until(b'\n', &mut line)
-            .map_err(|error| source::unreadable(path, error))?
-            == 0
-        {
-            break;
-        }
-        parser.line += 1;
-        let fault = if line.len() as u64 == MAX_LINE {
-            Err("the line is longer than the limit of 1 MB".into())
-        } else if parser.line == 1 && line.get(257..262) == Some(b"ustar") {
-            Err("this is a tar archive, as Storm writes when it compresses; unpack it with tar first".into())
-        } else {
-            parser.parse(line.trim_ascii())
-        };
-        fault.map_err(|fault| at(parser.line, fault))?;
-    }
-    let last_line = parser.line.max(1);
-    parser.finish(path).map_err(|fault| at(last_line, fault))
+    let mut parser = Parser::default();
+    let last = source::lines(path, options.encoding, |number, line| {
+        parser.line = number;
+        parser.parse(line)
+    })?;
+    parser.finish(path).map_err(|fault| Error::at_line(path, last, fault))
 }
 
 #[derive(Default)]
@@ -58,9 +35,8 @@ struct Parser {
     declared_choices: Option<usize>,
     writer: DraftWriter,
     states: usize,
-    /// The actions of the current state so far, and the most that any state has.
+    /// The actions of the current state so far.
     actions: usize,
-    most_actions: usize,
     outcomes: Vec<(usize, f64)>,
     outcome_count: usize,
     state_rewards: Vec<f64>,
@@ -199,8 +175,8 @@ impl Parser {
             None => Vec::new(),
         };
         let count = own.len().max(self.state_rewards.len());
-        if count > self.reward_names.len() + 100 {
-            return Err(format!("there are {count} rewards here, far more than the header names"));
+        if count > MAX_REWARDS {
+            return Err(format!("there are more than the limit of {MAX_REWARDS} rewards here"));
         }
         self.rewards.resize(count.max(self.rewards.len()), Vec::new());
         for (index, rewards) in self.rewards.iter_mut().enumerate() {
@@ -238,7 +214,7 @@ impl Parser {
         if self.states > 0 {
             self.end_action()?;
             self.writer.end_state();
-            self.most_actions = self.most_actions.max(std::mem::take(&mut self.actions));
+            self.actions = 0;
         }
         Ok(())
     }
@@ -255,9 +231,13 @@ impl Parser {
                 ));
             }
         }
+        if self.reward_names.len() > MAX_REWARDS {
+            return Err(format!("there are more than the limit of {MAX_REWARDS} reward models"));
+        }
         let draft = self.writer.finish().map_err(|error| error.to_string())?;
         let mut columns = Columns::default();
         let unnamed = self.reward_names.is_empty() && self.rewards.len() == 1;
+        self.rewards.iter_mut().for_each(|rewards| rewards.resize(self.pair_lines.len(), 0.0));
         self.rewards
             .resize(self.rewards.len().max(self.reward_names.len()), vec![0.0; self.pair_lines.len()]);
         for (index, rewards) in self.rewards.into_iter().enumerate() {
@@ -268,22 +248,7 @@ impl Parser {
                 .unwrap_or_else(|| if unnamed { String::new() } else { format!("rew{index}") });
             columns.rewards.insert(name, Signal::per_pair(rewards));
         }
-        let start = self
-            .sets
-            .get("init")
-            .map(|initial| Distribution::over(self.states, initial))
-            .transpose()
-            .map_err(|error| error.to_string())?;
-        let (name, lines) = (path.display().to_string(), self.pair_lines);
-        let model = Unchecked::new(
-            name.clone(),
-            draft,
-            Labels::indices(self.states),
-            Labels::indices(self.most_actions),
-        );
-        let place = Arc::new(move |outcome| {
-            format!("{name}, line {}", lines[lines.partition_point(|pair| pair.0 <= outcome) - 1].1)
-        });
-        Ok(Unchecked { columns, sets: self.sets, start, place, ..model })
+
+        Ok(Unchecked::numbered(path, draft, columns, self.sets, self.pair_lines))
     }
 }

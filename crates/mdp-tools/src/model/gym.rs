@@ -5,21 +5,15 @@ use std::path::Path;
 use mdp_core::Signal;
 use serde_json::Value;
 
-use super::ReadOptions;
 use super::rows::Rows;
 use super::unchecked::Unchecked;
 use crate::error::{quoted, shown};
-use crate::{Error, Result, source};
+use crate::{Error, Result};
 
-const MAX_BYTES: u64 = 1 << 29;
-
-pub(super) fn read(path: &Path, options: &ReadOptions) -> Result<Unchecked> {
-    let text = source::whole_text(path, options.encoding, MAX_BYTES)?;
-    let table: Value = serde_json::from_str(&text)
-        .map_err(|error| Error::in_file(path, format_args!("this is not valid JSON: {error}")))?;
+pub(super) fn read(path: &Path, table: &Value) -> Result<Unchecked> {
     let (mut rows, mut reward, mut terminated) = (Rows::default(), Vec::new(), Vec::new());
     let shape = "it must map each state to its actions, and each action to a list of [probability, next state, reward, terminated]";
-    for (state, actions) in entries(&table).ok_or_else(|| Error::in_file(path, shape))? {
+    for (state, actions) in entries(table).ok_or_else(|| Error::in_file(path, shape))? {
         for (action, outcomes) in entries(actions)
             .ok_or_else(|| Error::in_file(path, format_args!("state {}: {shape}", quoted(&state))))?
         {
@@ -36,9 +30,9 @@ pub(super) fn read(path: &Path, options: &ReadOptions) -> Result<Unchecked> {
                         shown(outcome)
                     )));
                 };
-                rows.state.push(rows.dictionary.code_of_text(&state).map_err(fault)?);
-                rows.action.push(rows.dictionary.code_of_text(&action).map_err(fault)?);
-                rows.next.push(rows.dictionary.code_of_text(&next).map_err(fault)?);
+                rows.state.push(rows.dictionary.code_of_text(state.trim_end()).map_err(fault)?);
+                rows.action.push(rows.dictionary.code_of_text(action.trim_end()).map_err(fault)?);
+                rows.next.push(rows.dictionary.code_of_text(next.trim_end()).map_err(fault)?);
                 rows.probability.push(probability);
                 reward.push(earned);
                 terminated.push(f64::from(ends));

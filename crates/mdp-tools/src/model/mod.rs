@@ -1,24 +1,35 @@
 //! A model as a file gives it: dynamics, names, and the makings of its tasks.
 
 mod arrays;
+mod dense;
 mod derived;
 mod drn;
 mod gym;
+mod json;
+mod numbering;
+pub(crate) mod prism;
+mod reward_file;
 mod rows;
 mod stages;
+mod umb;
 mod unchecked;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use indexmap::IndexMap;
 use mdp_core::{Discount, Distribution, Dynamics, Label, Labels, Place, Signal, Task, Transition};
 
-pub(crate) use self::derived::{extended, union};
+pub(crate) use self::dense::MAX_DENSE_CELLS;
+pub(crate) use self::derived::{common_value, extended, union};
+pub(crate) use self::json::Stored;
 use self::stages::Staging;
 use crate::error::{Faults, explain, listed, quoted, suggestion};
 use crate::{Error, Result, source};
+
+/// The most reward structures in a model checker's file.
+const MAX_REWARDS: usize = 100;
 
 /// How a model file is read.
 #[derive(Clone, Debug, Default)]
@@ -34,11 +45,15 @@ pub struct ReadOptions {
     pub ignore_gamma_column: bool,
     /// Whether a discount may exceed 1.
     pub allow_gamma_above_one: bool,
+    /// A table `state, action, reward` to take the rewards from, as MDPSolver keeps them.
+    pub reward_file: Option<PathBuf>,
+    /// The table of labels that was written beside a format that only has numbers.
+    pub labels: Option<PathBuf>,
     /// The encoding of a text file without a byte order mark, if it is not UTF-8.
     pub encoding: Option<&'static Encoding>,
 }
 
-/// What a file says of each outcome, besides where it leads.
+/// What a file says besides where actions lead.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Columns {
@@ -48,6 +63,8 @@ pub struct Columns {
     pub gamma: Option<Signal>,
     /// 1 where an outcome ends the episode, and 0 elsewhere.
     pub terminated: Option<Signal>,
+    /// The interest of each state.
+    pub interest: Option<Vec<f64>>,
     /// The trace parameter λ.
     pub lambda: Option<Signal>,
     /// How often each outcome was seen, in a model learned from a log.
@@ -112,10 +129,18 @@ impl Model {
         ) {
             (Some(example), _) => crate::examples::build(example)?.into(),
             (_, "npz") => arrays::read(path)?,
-            (_, "json") => gym::read(path, options)?,
+            (_, "json") => json::read(path, options)?,
+            (_, "tra") => prism::read(path, options)?,
+            (_, "umb") => umb::read(path)?,
             (_, "drn") => drn::read(path, options)?,
             _ => rows::read(path, options)?,
         };
+        if let Some(rewards) = &options.reward_file {
+            reward_file::read(&mut unchecked, rewards, options)?;
+        }
+        if let Some(labels) = &options.labels {
+            numbering::read(&mut unchecked, labels, options)?;
+        }
         match unchecked.stages.take() {
             Some(marks) => Staging::check(unchecked, marks, options),
             None => unchecked.check(options),
@@ -234,12 +259,12 @@ impl Model {
 
     /// Any task over this model. It may enter a state without rows only with γ = 0, or as one of its `targets`.
     pub fn task_of(&self, reward: Signal, discount: Discount, targets: &[usize]) -> Result<Task> {
-        self.check_stationary("this")?;
-        let task = Task::new(&self.dynamics)
-            .with_reward(reward)
-            .with_discount(discount)
-            .build()
-            .map_err(|error| self.explain(error))?;
+        self.check_stationary("this command")?;
+        let mut task = Task::new(&self.dynamics).with_reward(reward).with_discount(discount);
+        if let Some(interest) = &self.columns.interest {
+            task = task.interest(|state| interest.get(state).copied().unwrap_or(f64::NAN));
+        }
+        let task = task.build().map_err(|error| self.explain(error))?;
         if !self.dead_ends.is_empty() {
             let mut entered = vec![false; self.states.len()];
             self.dynamics

@@ -112,9 +112,14 @@ pub(super) fn read(path: &Path, options: &ReadOptions) -> Result<Unchecked> {
         .filter(|field| !(options.ignore_gamma_column && field.name == "gamma"))
         .copied()
         .collect();
+    let by_position = if options.reward_file.is_some() {
+        &["state", "action", "next_state", "probability"][..]
+    } else {
+        &[]
+    };
     let mut table = Table::read(
         path,
-        &Schema { fields: &fields, extra: Extra::Rewards, ..Schema::default() },
+        &Schema { fields: &fields, extra: Extra::Rewards, by_position, ..Schema::default() },
         options.encoding,
     )?;
     if table.rows == 0 {

@@ -1,5 +1,6 @@
 //! What every reader produces, and the checks that all formats share.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -78,6 +79,29 @@ impl Unchecked {
             faults,
             stages: None,
         }
+    }
+
+    /// A model checker's model: states are numbers, actions are positions, and the set `init` is the start. `lines` has
+    /// each pair's first outcome and line, if the file has lines.
+    pub(super) fn numbered(
+        path: &Path,
+        draft: Draft,
+        mut columns: Columns,
+        sets: IndexMap<String, Vec<usize>>,
+        lines: Vec<(usize, usize)>,
+    ) -> Self {
+        let (name, states) = (path.display().to_string(), draft.actions.state_count());
+        let actions = (0..states).map(|state| draft.actions.pairs(state).len()).max().unwrap_or(0);
+        let start = sets.get("init").and_then(|initial| Distribution::over(states, initial).ok());
+        if let Some(index) = columns.rewards.get_index_of("reward") {
+            _ = columns.rewards.replace_index(index, String::new());
+        }
+        let this = Self::new(name.clone(), draft, Labels::indices(states), Labels::indices(actions));
+        let place = move |outcome| match lines.partition_point(|pair| pair.0 <= outcome).checked_sub(1) {
+            Some(pair) => format!("{name}, line {}", lines[pair].1),
+            None => name.clone(),
+        };
+        Self { columns, sets, start, place: Arc::new(place), ..this }
     }
 
     pub(super) fn check(mut self, options: &ReadOptions) -> Result<Model> {

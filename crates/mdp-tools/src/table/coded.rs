@@ -36,7 +36,8 @@ pub(super) fn read(
     let (mut reader, mut codes) =
         (ColumnReaderImpl::<Int32Type>::new(described.into(), Box::new(pages)), Vec::new());
     let mut levels = Vec::new();
-    while reader.read_records(1 << 14, Some(&mut levels), None, &mut codes).ok()?.0 > 0 {
+    while codes.len() <= rows && reader.read_records(1 << 14, Some(&mut levels), None, &mut codes).ok()?.0 > 0
+    {
         levels.clear();
     }
     (codes.len() == rows).then(|| Column::Labels(bytemuck::cast_vec(codes), texts))

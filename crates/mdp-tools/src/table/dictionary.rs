@@ -56,6 +56,17 @@ fn checked(text: &str) -> Result<&[u8], String> {
     }
 }
 
+/// Labels from a format that lists them, under the rules that those of a table follow.
+pub(crate) fn checked_labels(names: Vec<String>) -> Result<Labels, String> {
+    names.iter().try_for_each(|name| checked(source::decoded(name.as_bytes())?.trim_end()).map(drop))?;
+    let integer =
+        |name: &String| if let Label::Integer(integer) = name.as_str().into() { Some(integer) } else { None };
+    match names.iter().map(integer).collect::<Option<Vec<i64>>>() {
+        Some(integers) if integers.is_sorted_by(|a, b| a < b) => Ok(Labels::ascending(integers)),
+        _ => Labels::new(names.iter().map(|name| name.trim_end())).map_err(crate::error::printable),
+    }
+}
+
 impl Texts {
     /// The code of a cell of a text file, which may be padded or guarded.
     #[inline(always)]

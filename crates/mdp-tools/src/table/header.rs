@@ -30,6 +30,10 @@ impl Field {
         Self { required: false, ..self }
     }
 
+    pub(crate) const fn required(self) -> Self {
+        Self { required: true, ..self }
+    }
+
     pub(crate) const fn or_blank(self) -> Self {
         Self { may_be_blank: true, ..self }
     }
@@ -112,6 +116,8 @@ pub(crate) enum Extra {
 pub(crate) struct Schema<'a> {
     pub(crate) fields: &'a [Field],
     pub(crate) extra: Extra,
+    /// What the columns are, if the first line has this many names and they are not known ones.
+    pub(crate) by_position: &'a [&'a str],
     /// A field, and the column that the user says holds it.
     pub(crate) renamed: &'a [(String, String)],
 }

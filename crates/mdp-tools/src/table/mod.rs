@@ -1,4 +1,4 @@
-//! The one reader of tables, whatever they hold: delimited text or Parquet, into typed columns.
+//! The one reader of tables, whatever they hold: delimited text, Parquet or a workbook, into typed columns.
 
 pub(crate) mod cell;
 mod coded;
@@ -7,11 +7,12 @@ mod header;
 mod parquet;
 mod plain;
 mod text;
+mod workbook;
 
 use std::path::{Path, PathBuf};
 
 use dictionary::Texts;
-pub(crate) use dictionary::{BLANK, Dictionary};
+pub(crate) use dictionary::{BLANK, Dictionary, checked_labels};
 use encoding_rs::Encoding;
 pub(crate) use header::{Extra, Field, Header, Kind, Schema, fields};
 
@@ -118,10 +119,15 @@ enum Reader {
 impl Reader {
     fn open(path: &Path, schema: &Schema, encoding: Option<&'static Encoding>) -> Result<(Self, Header)> {
         match source::extension(path).as_str() {
-            "parquet" | "pq" => {
-                parquet::Reader::open(path, schema).map(|(reader, header)| (Self::Parquet(reader), header))
+            "parquet" | "pq" => source::contained(path, || parquet::Reader::open(path, schema))
+                .map(|(reader, header)| (Self::Parquet(reader), header)),
+            "xlsx" | "xlsm" => {
+                workbook::open(path, schema).map(|(reader, header)| (Self::Text(reader), header))
             }
-            _ => text::Reader::open(path, schema, encoding)
+            "xls" | "ods" | "numbers" => {
+                Err(Error::in_file(path, "this kind of workbook is not read; save it as .xlsx or .csv"))
+            }
+            _ => text::Reader::open(path, Box::new(source::text(path, encoding)?), schema)
                 .map(|(reader, header)| (Self::Text(reader), header)),
         }
     }

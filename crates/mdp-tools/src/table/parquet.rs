@@ -6,6 +6,7 @@ use parquet::basic::{ConvertedType, Type as Physical};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::DataType;
 use parquet::errors::ParquetError;
+use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::reader::{ChunkReader, FileReader, Length, SerializedFileReader};
 use rayon::prelude::*;
 
@@ -64,11 +65,20 @@ impl Reader {
                 format_args!("the column {} holds lists; it needs one value per row", shown(&nested.name)),
             ));
         }
-        let rows = file.metadata().file_metadata().num_rows().clamp(0, length as i64 * 8) as usize;
+        let total = |count: fn(&RowGroupMetaData) -> i64| {
+            file.metadata()
+                .row_groups()
+                .iter()
+                .fold(0_u64, |total, group| total.saturating_add(count(group).unsigned_abs()))
+        };
+        let rows = total(RowGroupMetaData::num_rows);
+        let unpacked = total(RowGroupMetaData::total_byte_size).max(rows.saturating_mul(8));
+        source::check_expansion(length, unpacked).map_err(|error| source::unreadable(path, error))?;
+        let rows = rows as usize;
         Ok((Self { path: path.into(), file, next_group: 0, next_row: 1, rows }, header))
     }
 
-    /// The number of rows that the file claims, up to a sane multiple of its size.
+    /// The number of rows that the file claims.
     pub(super) fn rows(&self) -> usize {
         self.rows
     }
@@ -84,7 +94,12 @@ impl Reader {
             let read = header
                 .bound
                 .par_iter()
-                .map(|bound| self.read_column(group, bound, rows))
+                .map(|bound| {
+                    source::contained(&self.path, || {
+                        self.read_column(group, bound, rows)
+                            .map_err(|error| source::unreadable(&self.path, error))
+                    })
+                })
                 .collect::<Result<Vec<_>, _>>()?;
             let mut batch = Batch { rows, lines: vec![(0, first_row)], ..Batch::default() };
             for (filled, bound) in read.into_iter().zip(&header.bound) {
@@ -96,11 +111,7 @@ impl Reader {
             batch.faults.sort_by_key(|fault| fault.0);
             Ok(batch)
         };
-        groups
-            .par_iter()
-            .map(batch)
-            .collect::<Result<_, ParquetError>>()
-            .map_err(|error| source::unreadable(&self.path, error))
+        groups.par_iter().map(batch).collect()
     }
 
     fn read_column(&self, group: usize, bound: &Bound, rows: usize) -> Result<Filling, ParquetError> {
@@ -112,6 +123,7 @@ impl Reader {
         let mut filling = Filling {
             column,
             rows: 0,
+            expected: rows,
             faults: Vec::new(),
             may_be_blank: bound.may_be_blank,
             present: described.max_def_level(),
@@ -180,6 +192,7 @@ struct Filling {
     column: Column,
     rows: usize,
     faults: Vec<(usize, String)>,
+    expected: usize,
     may_be_blank: bool,
     /// The definition level of a value that is not null.
     present: i16,
@@ -206,7 +219,7 @@ impl Filling {
             levels.clear();
             values.clear();
             let (rows, ..) = reader.read_records(1 << 13, Some(&mut levels), None, &mut values)?;
-            if rows == 0 {
+            if rows == 0 || self.rows > self.expected {
                 return Ok(());
             }
             if values.len() == rows && push_all(&mut self.column, &values) {

@@ -3,7 +3,6 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use encoding_rs::Encoding;
 use rayon::prelude::*;
 
 use super::cell::Marks;
@@ -63,13 +62,8 @@ impl MarkLines {
 }
 
 impl Reader {
-    pub(super) fn open(
-        path: &Path,
-        schema: &Schema,
-        encoding: Option<&'static Encoding>,
-    ) -> Result<(Self, Header)> {
-        let (input, dialect) =
-            (Box::new(source::text(path, encoding)?), Dialect { delimiter: b',', newline: b'\n' });
+    pub(super) fn open(path: &Path, input: Box<dyn Read + Send>, schema: &Schema) -> Result<(Self, Header)> {
+        let dialect = Dialect { delimiter: b',', newline: b'\n' };
         let mut this = Self {
             path: path.into(),
             input,
@@ -97,6 +91,7 @@ impl Reader {
 
     /// Takes the first line that has every required column, under any delimiter, and drops the lines above it.
     fn find_header(&mut self, schema: &Schema) -> Result<Header> {
+        let mut positional = None;
         let (mut best, mut end) = (None::<(_, u8, Vec<String>, usize)>, 0);
         for (index, line) in
             self.pending.split_inclusive(|&byte| byte == self.dialect.newline).take(MAX_PREAMBLE).enumerate()
@@ -108,6 +103,9 @@ impl Reader {
                 let names: Vec<String> =
                     record.iter().map(|name| String::from_utf8_lossy(name).trim().to_owned()).collect();
                 let (complete, found) = schema.likeness(&names);
+                if index == 0 && names.len() == schema.by_position.len() {
+                    positional = Some((delimiter, end));
+                }
                 // A comment may describe the columns; it is the header only if no plain line is.
                 let rank = (
                     complete,
@@ -123,6 +121,11 @@ impl Reader {
             if best.as_ref().is_some_and(|(rank, ..)| rank.1) {
                 break;
             }
+        }
+        if let Some((delimiter, end)) = positional.filter(|_| best.as_ref().is_none_or(|(rank, ..)| !rank.0))
+        {
+            let names = schema.by_position.iter().map(|name| name.to_string()).collect();
+            best = Some(((true, true, 1, std::cmp::Reverse(0), 0), delimiter, names, end));
         }
         let Some(((_, _, 1.., std::cmp::Reverse(index), _), delimiter, names, end)) = best else {
             let cause = if self.pending.contains(&0) {
@@ -144,7 +147,7 @@ impl Reader {
     }
 
     fn fault(&self, line: usize, message: impl std::fmt::Display) -> Error {
-        Error::input(format!("{}, line {line}: {message}", self.path.display()))
+        Error::at_line(&self.path, line, message)
     }
 
     fn fill(&mut self, wanted: usize) -> Result<()> {

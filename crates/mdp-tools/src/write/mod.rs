@@ -1,17 +1,23 @@
 //! Writing tables and arrays, whole or not at all.
 
 mod atomic;
+mod checkers;
+mod dense;
+mod dot;
 mod model;
 mod npz;
+mod numbered;
 mod parquet;
 mod policy;
 mod text;
+mod workbook;
 
 use std::io::{self, Write};
 use std::path::Path;
 
-pub(crate) use atomic::Destination;
+pub(crate) use atomic::{Destination, discard_drafts};
 use mdp_core::Label;
+pub use model::{ModelFormat, Written};
 pub(crate) use npz::Arrays;
 
 use crate::{Error, Result, source};
@@ -86,6 +92,7 @@ impl<'a> Sheet<'a> {
 pub(crate) enum Format {
     Text(u8),
     Parquet,
+    Workbook,
     Npz,
 }
 
@@ -96,10 +103,13 @@ impl Format {
             "csv" => Ok(Self::Text(b',')),
             "tsv" => Ok(Self::Text(b'\t')),
             "parquet" if !source::is_gzipped(path) => Ok(Self::Parquet),
+            "xlsx" if !source::is_gzipped(path) && source::without_sheet(path).1.is_none() => {
+                Ok(Self::Workbook)
+            }
             "npz" if !source::is_gzipped(path) => Ok(Self::Npz),
             _ => Err(Error::in_file(
                 path,
-                "the output must end in .csv, .tsv, .csv.gz, .parquet or .npz; for JSON, use --json",
+                "the output must end in .csv, .tsv, .csv.gz, .parquet, .xlsx or .npz; for JSON, use --json",
             )),
         }
     }
@@ -123,6 +133,7 @@ pub(crate) struct TableFile {
 enum Writer {
     Text(text::Writer),
     Parquet(Box<parquet::Writer>),
+    Workbook(Box<workbook::Writer>),
 }
 
 impl TableFile {
@@ -134,6 +145,7 @@ impl TableFile {
                 Writer::Text(text::Writer::new(file, delimiter, source::is_gzipped(path)))
             }
             Format::Parquet => Writer::Parquet(Box::new(parquet::Writer::new(file))),
+            Format::Workbook => Writer::Workbook(Box::new(workbook::Writer::new(file))),
             Format::Npz => {
                 return Err(Error::in_file(
                     path,
@@ -147,14 +159,26 @@ impl TableFile {
     pub(crate) fn push(&mut self, sheet: &Sheet) -> Result<()> {
         let written = match &mut self.writer {
             Writer::Text(writer) => writer.push(sheet),
+            Writer::Workbook(writer) if !writer.has_room(sheet) => {
+                return Err(Error::input(
+                    "a sheet of a workbook holds only 1048576 rows; write .csv or .parquet",
+                ));
+            }
+            Writer::Workbook(writer) => writer.push(sheet).map_err(io::Error::other),
             Writer::Parquet(writer) => writer.push(sheet).map_err(io::Error::other),
         };
         written.map_err(|error| self.destination.failure(error))
     }
 
     pub(crate) fn finish(self) -> Result<()> {
-        self.destination.commit(match self.writer {
+        self.close()?.place()
+    }
+
+    /// Ends the file, without putting it in place yet.
+    pub(crate) fn close(self) -> Result<Destination> {
+        self.destination.close(match self.writer {
             Writer::Text(writer) => writer.finish(),
+            Writer::Workbook(writer) => writer.finish().map_err(io::Error::other),
             Writer::Parquet(writer) => writer.finish().map_err(io::Error::other),
         })
     }

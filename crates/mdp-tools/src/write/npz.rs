@@ -117,6 +117,11 @@ impl Arrays {
     }
 
     pub(crate) fn finish(self) -> Result<()> {
+        self.close()?.place()
+    }
+
+    /// Ends the file, without putting it in place yet.
+    pub(crate) fn close(self) -> Result<Destination> {
         let Self { destination, mut zip, waiting, .. } = self;
         let write = || {
             for (name, mut array) in waiting {
@@ -126,6 +131,6 @@ impl Arrays {
             }
             zip.finish()?.flush()
         };
-        destination.commit(write())
+        destination.close(write())
     }
 }
