@@ -17,6 +17,7 @@ pub struct ActionValues {
 impl ActionValues {
     /// One backup of `v`, whose entries are within `error` of exact. `bellman` must come from a task over `actions`.
     #[doc(hidden)]
+    #[doc(hidden)]
     pub fn new(
         actions: &ActionSets,
         bellman: &Bellman,

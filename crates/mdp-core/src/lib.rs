@@ -67,3 +67,7 @@ pub use signal::Signal;
 pub use sprs;
 pub use task::{Task, TaskBuilder};
 pub use values::{Bounded, Values};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

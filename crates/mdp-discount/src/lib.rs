@@ -62,3 +62,7 @@ pub use prediction::{
 };
 pub use solver::{Method, Objective, Solver, evaluate, solve};
 pub use structure::Structure;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -43,3 +43,7 @@ pub use mdp_core::*;
 pub use mpc::{Controller, Decision};
 pub use risk::ReturnDistribution;
 pub use rollout::Occupancy;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -1,13 +1,13 @@
 //! The `mdp` command, and the readers and writers behind it.
 //!
-//! [`Model::read`] turns a file into dynamics with labels, from which tasks for `mdp-horizon` and `mdp-discount`
+//! [`Model::read`] turns a file into dynamics with labels, from which tasks for [`horizon`] and [`discount`]
 //! are made:
 //!
 //! ```
 //! use mdp_tools::{Model, ReadOptions};
 //!
 //! let shop = Model::read("example:inventory:capacity=20", &ReadOptions::default())?;
-//! let best = mdp_discount::solve(&shop.task(None, Some(0.95))?)?;
+//! let best = mdp_tools::discount::solve(&shop.task(None, Some(0.95))?)?;
 //! let order = best.action(shop.state("0")?).map(|action| shop.actions.get(action));
 //! println!("with nothing in stock, order {}", order.unwrap());
 //! # Ok::<(), mdp_tools::Error>(())
@@ -34,8 +34,14 @@ mod write;
 
 pub use error::{Error, MAX_FAULTS, Result};
 pub use log::{CountedLog, DeadEnds, LearnedModel, Log, LogOptions};
+pub use mdp_discount as discount;
+pub use mdp_horizon as horizon;
 pub use model::{Columns, Model, ReadOptions};
 pub use policy::PolicySource;
 pub use tasks::{Defaults, TaskFile};
 pub use timeline::Timeline;
 pub use write::{ModelFormat, Written};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

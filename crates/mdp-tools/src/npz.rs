@@ -144,7 +144,7 @@ impl Archive {
             std::io::copy(&mut entry.take(1 << 20), &mut std::io::sink()).map_err(text)?;
             Ok(result)
         };
-        attempt().map_err(|fault: String| self.fault(name, fault))
+        source::contained(&self.path, || attempt().map_err(|fault: String| self.fault(name, fault)))
     }
 
     pub(crate) fn array<T: Element>(&self, name: &str) -> Result<Array<T>> {

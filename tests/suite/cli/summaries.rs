@@ -45,7 +45,7 @@ fn the_example_in_each_help_works() {
         let help = subcommand.get_after_help().unwrap().to_string();
         let examples: Vec<&str> = help.lines().filter_map(|line| line.trim().strip_prefix("mdp ")).collect();
         assert!(!examples.is_empty());
-        examples.iter().for_each(|example| _ = folder.json(example));
+        examples.iter().for_each(|example| assert_eq!(folder.run(example).0, 0, "{example}"));
     }
 }
 

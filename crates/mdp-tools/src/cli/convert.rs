@@ -92,6 +92,10 @@ fn converted(session: &Session, args: &Convert, mut model: Model) -> Result<Mode
     converted.start =
         model.start.map(|start| Distribution::new([start.probabilities(), &added].concat())).transpose()?;
     (converted.ignored, converted.sets) = (model.ignored, model.sets);
+    converted
+        .columns
+        .interest
+        .take_if(|interest| interest[..model.states.len()].iter().all(|&interest| interest == 1.0));
     if args.to.is_none() {
         (converted.columns.lambda, converted.columns.count) = (lambda, model.columns.count);
     }
