@@ -150,3 +150,24 @@ fn rows_that_repeat_give_the_answers_of_the_whole_table() {
         assert_close(planned.values(), &(0..9).fold(vec![0.0; 400], |v, _| backup(&v)), 1e-12);
     }
 }
+
+/// Steps that mostly lead on by one and sometimes start again, beside a graph in which every action is sure.
+#[test]
+fn protocols_and_sure_steps_agree_with_value_iteration() {
+    for seed in 0..6 {
+        let mut random = generator(seed);
+        let protocol = Lists::from_fn(600, 2, |s, _| {
+            let (onward, cost) = ((s + random.random_range(1..4)).min(599), -random.random_range(0.1..1.0));
+            let retry = if s % 50 == 49 { 0.25 } else { 0.0 };
+            [(onward, 1.0 - retry, cost, f64::from(onward != 599)), (s / 100 * 100, retry, cost, 1.0)]
+        });
+        let sure = Lists::from_fn(600, 3, |_, _| [(random.random_range(0..600), 1.0, random.random(), 0.97)]);
+        for task in [protocol.task(), sure.task()] {
+            let (quick, plain) = (
+                mdp_discount::solve(&task).unwrap(),
+                Solver::new().method(Method::ValueIteration).solve(&task).unwrap(),
+            );
+            assert_close(quick.values(), plain.values(), quick.error_bound() + plain.error_bound());
+        }
+    }
+}

@@ -20,6 +20,7 @@ sys.dont_write_bytecode = True
 
 import numpy as np  # noqa: E402
 import polars as pl  # noqa: E402
+
 import workloads  # noqa: E402
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 sys.dont_write_bytecode = True
 
 import numpy as np  # noqa: E402
+
 import run  # noqa: E402
 from workloads import Model, all_pairs, assemble, random_rows  # noqa: E402
 

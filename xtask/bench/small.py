@@ -13,6 +13,7 @@ sys.dont_write_bytecode = True
 
 import numpy as np  # noqa: E402
 from quantecon.markov import DiscreteDP  # noqa: E402
+
 from workloads import assemble, random_rows  # noqa: E402
 
 

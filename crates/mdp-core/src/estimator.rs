@@ -108,7 +108,7 @@ impl Estimator {
 
         let (mut writer, mut unexplored, mut row) = (DraftWriter::default(), Vec::new(), Vec::new());
         let (mut reward, mut gamma, mut counts) = (Vec::new(), Vec::new(), Vec::new());
-        for state in 0..states {
+        for (state, continues) in continues.into_iter().enumerate() {
             let (pairs, written) = (actions.pairs(state), counts.len());
             if self.support == Support::SameState {
                 prior = arrivals(&seen[grouped.first_outcome[pairs.start]..grouped.first_outcome[pairs.end]]);
@@ -141,7 +141,7 @@ impl Estimator {
                     counts.push(count);
                 }
             }
-            if counts.len() == written && (continues[state] || !pairs.is_empty()) {
+            if counts.len() == written && (continues || !pairs.is_empty()) {
                 writer.pair(self.resting_action, [(state, 1.0)])?;
                 [(&mut reward, lowest_reward), (&mut gamma, 1.0), (&mut counts, 0.0)]
                     .into_iter()

@@ -16,6 +16,7 @@ pub(crate) struct Targets<'b> {
     is_target: Vec<bool>,
     /// Whether each pair is a target's.
     arrives: Vec<bool>,
+    misses: Vec<bool>,
 }
 
 impl<'b> Targets<'b> {
@@ -26,7 +27,9 @@ impl<'b> Targets<'b> {
             is_target[state] = true;
             arrives[bellman.pairs(state)].fill(true);
         }
-        Self { bellman, is_target, arrives }
+        let misses =
+            arrives.iter().enumerate().map(|(pair, arrives)| !arrives & (bellman.leak(pair) > 0.0)).collect();
+        Self { bellman, is_target, arrives, misses }
     }
 
     /// The probability of arriving, as a reward in the given sense.
@@ -75,7 +78,7 @@ impl<'b> Targets<'b> {
             Sense::Maximize => component::solve(part, goal),
             Sense::Minimize => total::solve_connected(part, Endless::Loses, goal),
         };
-        if !(0..bellman.pair_count()).any(|pair| self.misses(pair)) {
+        if !self.misses.contains(&true) {
             // Models are usually numbered as they were explored, with successors later.
             let backwards = (0..bellman.state_count() as u32).rev().collect();
             let arrives = |order| graph::plainly_cannot_avoid(bellman, order, |pair| self.arrives[pair]);
@@ -105,19 +108,14 @@ impl<'b> Targets<'b> {
         Parts::new(&settled, Some(&usable)).solve(solve_part, goal)
     }
 
+    #[inline(always)]
     fn misses(&self, pair: usize) -> bool {
-        self.bellman.leak(pair) > 0.0 && !self.arrives[pair]
+        self.misses[pair]
     }
 
     /// The states where some policy is sure to arrive, and the pairs that keep it so.
     fn can_make_sure(&self, predecessors: &Predecessors) -> (Vec<bool>, Vec<bool>) {
-        graph::surely_reach(
-            self.bellman,
-            predecessors,
-            &self.is_target,
-            |_, pair| !self.misses(pair),
-            |_, _| false,
-        )
+        graph::surely_reach(self.bellman, predecessors, &self.is_target, |pair| !self.misses(pair), |_| false)
     }
 
     /// The states that can reach a pair that misses, or a state that is `lost`.

@@ -69,13 +69,8 @@ fn solve_without_rests(bellman: &Bellman, endless: Endless, goal: Goal) -> Resul
 
     let predecessors = Predecessors::of(bellman);
     let profitable = loops.as_ref().map_or_else(|| vec![false; states], |loops| loops.profitable.clone());
-    let (safe, usable) = graph::surely_reach(
-        bellman,
-        &predecessors,
-        &profitable,
-        |_, _| true,
-        |_, pair| bellman.leak(pair) > 0.0,
-    );
+    let (safe, usable) =
+        graph::surely_reach(bellman, &predecessors, &profitable, |_| true, |pair| bellman.leak(pair) > 0.0);
     if let Some(Profits { profitable, balanced, mut choice }) = loops {
         if let (Endless::Loses, Some(state)) = (endless, profitable.iter().position(|&found| found)) {
             return Err(Error::Unbounded { state });

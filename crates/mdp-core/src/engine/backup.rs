@@ -150,10 +150,10 @@ impl<'a> Backup<'a> {
 #[inline(always)]
 pub fn first_at_least(values: &[f64], cut: f64) -> usize {
     if values.len() >= 16 {
-        let none_in = |run: &&[f64; 8]| {
-            !lanes::<_, 8>(|lane| run[lane] >= cut).iter().fold(false, |any, &one| any | one)
-        };
-        let skipped = 8 * values.as_chunks().0.iter().take_while(none_in).count();
+        let (runs, mut skipped) = (values.as_chunks::<8>().0, 0);
+        while skipped < 8 * runs.len() && lanes::<_, 8>(|lane| runs[skipped / 8][lane] >= cut) == [false; 8] {
+            skipped += 8;
+        }
         return values[skipped..].iter().position(|&value| value >= cut).map_or(0, |at| skipped + at);
     }
     values

@@ -41,9 +41,8 @@ pub struct Signs {
 impl Signs {
     /// The signs in a slice.
     pub fn of(values: &[f64]) -> Self {
-        let (positive, negative) =
-            values.iter().fold((false, false), |(p, n), &x| (p | (x > 0.0), n | (x < 0.0)));
-        Self { positive, negative }
+        let (least, greatest) = sum::range(values);
+        Self { positive: greatest > 0.0, negative: least < 0.0 }
     }
 
     /// The signs in either.

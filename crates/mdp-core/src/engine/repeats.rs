@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use super::kernel::AHEAD;
 use super::lowering::weigh;
-use super::{Rows, prefetch, vectorized};
+use super::{Rows, lanes, prefetch, vectorized};
 use crate::{Outcomes, Signal, Task};
 
 /// Sharing is worth it if the average row occurs this often.
@@ -48,9 +48,9 @@ impl Table<'_> {
         let (Outcomes { next, probability, .. }, rows) =
             (self.outcomes, [self.outcomes.of(a), self.outcomes.of(b)]);
         rows[0].len() == rows[1].len()
-            && same(&next[rows[0].clone()], &next[rows[1].clone()])
-                & same(&probability[rows[0].clone()], &probability[rows[1].clone()])
-                & same(self.own_gamma(a), self.own_gamma(b))
+            && same(&next[rows[0].clone()], &next[rows[1].clone()], u64::from)
+                & same(&probability[rows[0].clone()], &probability[rows[1].clone()], f64::to_bits)
+                & same(self.own_gamma(a), self.own_gamma(b), f64::to_bits)
     }
 
     /// Whether a sample has as many repeats as it would if the average row had [`COPIES`].
@@ -88,23 +88,22 @@ impl Table<'_> {
     }
 }
 
+/// Whether two slices of one length have the same bits.
 #[inline(always)]
-fn same<T: PartialEq + Copy>(a: &[T], b: &[T]) -> bool {
+fn same<T: Copy>(a: &[T], b: &[T], bits: impl Fn(T) -> u64) -> bool {
     const RUN: usize = 8;
-    let (b, mut all) = (&b[..a.len()], true);
-    if a.len() < RUN {
-        return a == b;
+    let (Some(last_a), Some(last_b)) = (a.last_chunk::<RUN>(), b.last_chunk::<RUN>()) else {
+        return (0..a.len()).all(|i| bits(a[i]) == bits(b[i]));
+    };
+    // The last run may overlap the one before it, so that no element is compared alone.
+    let mut differing: [u64; RUN] = lanes(|lane| bits(last_a[lane]) ^ bits(last_b[lane]));
+    let (runs_a, runs_b) = (a.as_chunks::<RUN>().0, b.as_chunks::<RUN>().0);
+    prefetch(b, b.len() + 2 * AHEAD);
+    for run in 0..runs_a.len().min(runs_b.len()) {
+        prefetch(b, run * RUN + 2 * AHEAD);
+        differing = lanes(|lane| differing[lane] | (bits(runs_a[run][lane]) ^ bits(runs_b[run][lane])));
     }
-    // The last run overlaps the one before it, so that no element is compared alone.
-    for start in (0..a.len()).step_by(RUN) {
-        let start = start.min(a.len() - RUN);
-        prefetch(b, start + AHEAD);
-        let (a, b) = (&a[start..start + RUN], &b[start..start + RUN]);
-        for lane in 0..RUN {
-            all &= a[lane] == b[lane];
-        }
-    }
-    all
+    differing.iter().fold(0, |any, lane| any | lane) == 0
 }
 
 /// A task's weights and the leak of each distinct row, if few of its rows are distinct.

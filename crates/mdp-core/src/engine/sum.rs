@@ -38,13 +38,28 @@ pub fn of(terms: &[f64]) -> f64 {
 /// The largest magnitude, which is NaN if any is.
 #[inline]
 pub fn largest(values: &[f64]) -> f64 {
+    let (mut largest, mut any_nan, (runs, rest)) = ([0.0; 8], [0.0; 8], values.as_chunks::<8>());
+    for run in runs {
+        largest = lanes(|lane| greater(run[lane].abs(), largest[lane]));
+        any_nan = lanes(|lane| if run[lane].is_nan() { f64::NAN } else { any_nan[lane] });
+    }
     // Magnitudes are ordered as their bits are, with NaN above infinity.
-    f64::from_bits(values.iter().fold(0, |largest, x| x.abs().to_bits().max(largest)))
+    let bits = |part: &[f64]| part.iter().fold(0, |largest, x| x.abs().to_bits().max(largest));
+    f64::from_bits(if runs.is_empty() {
+        bits(rest)
+    } else {
+        bits(rest).max(bits(&largest)).max(bits(&any_nan))
+    })
 }
 
 /// The largest finite magnitude.
 pub fn largest_finite(values: &[f64]) -> f64 {
-    values.iter().filter(|x| x.is_finite()).fold(0.0, |largest, x| x.abs().max(largest))
+    let (mut largest, (runs, rest)) = ([0.0; 8], values.as_chunks::<8>());
+    let finite = |x: f64| if x.abs() <= f64::MAX { x.abs() } else { 0.0 };
+    for run in runs {
+        largest = lanes(|lane| greater(finite(run[lane]), largest[lane]));
+    }
+    largest.iter().chain(rest).fold(0.0, |largest, &x| greater(finite(x), largest))
 }
 
 /// a + b, and what rounding took from it.

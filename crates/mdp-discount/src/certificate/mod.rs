@@ -62,13 +62,18 @@ impl Certified {
 
     /// The worst ratio of an error to what the tolerance allows, where `largest` is the scale besides these values.
     pub(crate) fn excess(&self, tolerance: Tolerance, largest: f64) -> f64 {
-        let largest = largest.max(sum::largest_finite(&self.values));
         match tolerance {
             Tolerance::OfEach(_) => {
-                let ratio = |(state, &value)| self.error(state) / tolerance.allowed(value, largest);
-                self.values.iter().enumerate().map(ratio).fold(0.0, f64::max)
+                let mut worst = 0.0;
+                for (state, &value) in self.values.iter().enumerate() {
+                    let (error, allowed) = (self.error(state), tolerance.allowed(value, 0.0));
+                    if error > worst * allowed {
+                        worst = error / allowed;
+                    }
+                }
+                worst
             }
-            _ => self.error_bound() / tolerance.allowed(0.0, largest),
+            _ => self.error_bound() / tolerance.allowed(0.0, largest.max(sum::largest_finite(&self.values))),
         }
     }
 

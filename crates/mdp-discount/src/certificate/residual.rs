@@ -59,7 +59,7 @@ struct Noise {
 }
 
 impl Noise {
-    fn of(bellman: &Bellman, values: &[f64]) -> Result<Self> {
+    fn of(bellman: &Bellman, values: &[f64], weighted: bool) -> Result<Self> {
         let growth = if bellman.amplifies() { bellman.growth() } else { 1.0 };
         let (share, reach) = (bellman.noise(), growth * sum::largest(values));
         if reach.is_nan() || reach > f64::MAX / 4.0 {
@@ -67,8 +67,10 @@ impl Noise {
         }
         // Without cancellation |r| + W|v| is |q| itself. With it, |r| ≤ |q| + W|v|.
         let signs = Signs::of(values);
-        let cancels =
-            reach > 0.0 && (signs.are_mixed() || signs.or(Signs::of(bellman.rewards())).are_mixed());
+        // With many actions it is cheaper to assume the worst than to look at every reward.
+        let assumed = !weighted && bellman.pair_count() > 32 * values.len().max(1000);
+        let cancels = reach > 0.0
+            && (assumed || signs.are_mixed() || signs.or(Signs::of(bellman.rewards())).are_mixed());
         Ok(Self { share, absolute: if cancels { 2.0 * share * reach } else { 0.0 } + f64::MIN_POSITIVE })
     }
 
@@ -86,7 +88,7 @@ impl<'b> Residual<'b> {
         unit: Option<&[f64]>,
         widest_tie: f64,
     ) -> Result<Self> {
-        let noise = Noise::of(bellman, &values)?;
+        let noise = Noise::of(bellman, &values, unit.is_some())?;
         let (mut steps, mut choice, mut ties) =
             (vec![0.0; values.len()], vec![0; values.len()], vec![false; bellman.pair_count()]);
         let pairs_before = |state| bellman.pairs_before(state);

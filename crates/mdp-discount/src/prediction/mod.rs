@@ -15,7 +15,7 @@ pub use contraction::Contraction;
 pub use curves::Checkpoint;
 pub use features::{Features, FixedPoint, MAX_FEATURES};
 pub use learners::{Algorithm, Learner, Step};
-use mdp_core::engine::Bellman;
+use mdp_core::engine::{Bellman, parallel};
 use mdp_core::{
     Bounded, Discount, Distribution, Error, Fault, Policy, Result, Signal, Task, Tolerance, Watch,
 };
@@ -193,9 +193,16 @@ impl<'a> Prediction<'a> {
         let stationary = self.stationary()?;
         self.with_operator(|operator| {
             operator.discounted_reach(stationary.positive.clone())?;
-            let (follow_on, emphasis) = operator.emphasis(&stationary, |state| self.task.interest(state))?;
-            let goal = Goal::new(Tolerance::VALUES, 0.0, crate::Method::Automatic, self.watch);
-            let spectral_radius = radius::of_chain(&operator.chains.discounted, 1e-8, goal)?;
+            let (goal, chain) = (
+                Goal::new(Tolerance::VALUES, 0.0, crate::Method::Automatic, self.watch),
+                &operator.chains.discounted,
+            );
+            let (weights, spectral_radius) = parallel::join(
+                chain.entry_count(),
+                || operator.emphasis(&stationary, |state| self.task.interest(state)),
+                || radius::of_chain(chain, 1e-8, goal),
+            );
+            let ((follow_on, emphasis), spectral_radius) = (weights?, spectral_radius?);
             let constant_interest = (0..operator.state_count())
                 .all(|state| self.task.interest(state) == self.task.interest(0))
                 && self.task.interest(0) > 0.0;

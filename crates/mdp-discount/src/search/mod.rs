@@ -7,6 +7,7 @@ mod doubling;
 pub(crate) mod krylov;
 mod order;
 mod progress;
+mod runs;
 pub(crate) mod sweeps;
 
 use std::borrow::Cow;
@@ -145,6 +146,7 @@ impl<'a> Search<'a> {
         let states = bellman.state_count();
         let evaluation = *self.evaluation.get_or_insert(match self.method {
             Method::ValueIteration => Evaluation::Backup,
+            Method::Automatic if (12..=FEW_STATES).contains(&states) && self.impatient => Evaluation::Sweeps,
             _ if states <= FEW_STATES => Evaluation::Elimination,
             Method::PolicyIteration => Evaluation::Krylov,
             Method::Automatic if self.in_order => Evaluation::Krylov,
@@ -238,7 +240,11 @@ impl<'a> Search<'a> {
                 && (stalled || progress.rounds > 30 || (deterministic && progress.is_creeping()))
             {
                 return Ok(Ending::NeedsOrder);
-            } else if stalled && evaluation == Evaluation::Krylov && !self.too_dense {
+            } else if stalled
+                && evaluation != Evaluation::Elimination
+                && evaluation != Evaluation::Backup
+                && !self.too_dense
+            {
                 (self.evaluation, progress) = (Some(Evaluation::Elimination), Progress::default());
             } else if stalled {
                 return Ok(Ending::Finished(residual));
@@ -257,7 +263,7 @@ impl<'a> Search<'a> {
             let forcing =
                 if self.method == Method::PolicyIteration { 0.0 } else { progress.forcing(changed) };
             let mut reduction = forcing.max((target - noise).max(noise / 4.0) / 3.0 / observed).min(0.3);
-            if self.in_order && target < 1e-3 {
+            if self.in_order {
                 // An exact evaluation takes only a few more steps there, and lets no tie flicker.
                 reduction = noise / 16.0 / observed;
             }
@@ -274,13 +280,18 @@ impl<'a> Search<'a> {
                 Evaluation::Backup => values.iter_mut().zip(&steps).for_each(|(value, step)| *value += step),
                 Evaluation::Sweeps if deterministic && doubling::correct(&policy, &mut values) => {}
                 Evaluation::Sweeps if sweeps::correct(&policy, &mut copied, &mut values, self.watch)? => {}
+                Evaluation::Sweeps if bellman.state_count() <= FEW_STATES => {
+                    self.evaluation = Some(Evaluation::Elimination)
+                }
                 // With many actions, finding an order costs far more than evaluating without one.
                 Evaluation::Sweeps if bellman.pair_count() < 16 * bellman.state_count() => {
                     return Ok(Ending::NeedsOrder);
                 }
                 Evaluation::Sweeps | Evaluation::Krylov => {
                     self.evaluation = Some(Evaluation::Krylov);
-                    workspace.correct(&policy, &mut values, self.watch)?;
+                    if !(ordered && runs::correct(&policy, &mut workspace, &mut values, self.watch)?) {
+                        workspace.correct(&policy, &mut values, self.watch)?;
+                    }
                 }
                 Evaluation::Elimination => match eliminate(bellman, &choice, self.watch)? {
                     Some(exact) => values = exact,

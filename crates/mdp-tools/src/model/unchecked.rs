@@ -177,7 +177,7 @@ impl Unchecked {
             for (index, &value) in values
                 .iter()
                 .enumerate()
-                .filter(|&(_, value)| !range.contains(value) && !(noted && value.is_nan()))
+                .filter(|&(_, value)| !(range.contains(value) || (noted && value.is_nan())))
             {
                 faults.add(|| match signal {
                     Signal::PerOutcome(_) => format!(

@@ -111,6 +111,8 @@ pub(crate) struct Table {
     columns: Vec<Option<Column>>,
 }
 
+type Consumer<'a> = &'a mut (dyn FnMut(&mut Table) -> Result<()> + Send);
+
 enum Reader {
     Text(text::Reader),
     Parquet(parquet::Reader),
@@ -164,7 +166,7 @@ impl Table {
         schema: &Schema,
         encoding: Option<&'static Encoding>,
         dictionary: Dictionary,
-        mut consume: Option<&mut (dyn FnMut(&mut Self) -> Result<()> + Send)>,
+        mut consume: Option<Consumer>,
     ) -> Result<Self> {
         let (mut reader, header) = Reader::open(path, schema, encoding)?;
         let unit = if let Reader::Text(_) = reader { "line" } else { "row" };

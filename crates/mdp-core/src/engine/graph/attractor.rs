@@ -3,11 +3,16 @@
 use std::collections::VecDeque;
 
 use super::Predecessors;
-use super::ends::moves;
 use crate::engine::Bellman;
 
-fn marked(set: &[bool]) -> Vec<usize> {
-    (0..set.len()).filter(|&state| set[state]).collect()
+fn marked(set: &[bool]) -> Vec<u32> {
+    let (mut members, mut count) = (vec![0; set.iter().filter(|&&marked| marked).count() + 1], 0);
+    for (state, &marked) in set.iter().enumerate() {
+        members[count] = state as u32;
+        count += usize::from(marked);
+    }
+    members.truncate(count);
+    members
 }
 
 /// Grows `set` to the states that reach it with positive probability through allowed pairs.
@@ -18,10 +23,10 @@ pub fn can_reach(
 ) -> Vec<bool> {
     let mut pending = marked(&set);
     while let Some(reached) = pending.pop() {
-        for (state, pair, _) in predecessors.leading_to(reached) {
+        for (state, pair, _) in predecessors.leading_to(reached as usize) {
             if !set[state] && allowed(pair) {
                 set[state] = true;
-                pending.push(state);
+                pending.push(state as u32);
             }
         }
     }
@@ -31,7 +36,10 @@ pub fn can_reach(
 /// The states from which every policy takes a marked pair with positive probability. On return, `marks` also
 /// has every pair that leads to another such state.
 pub fn cannot_avoid(bellman: &Bellman, predecessors: &Predecessors, marks: &mut [bool]) -> Vec<bool> {
-    spread_marks(bellman, predecessors, marks, |_| false)
+    let mut free = unmarked_counts(bellman, marks);
+    let mut forced: Vec<bool> = free.iter().map(|&count| count == 0).collect();
+    spread_marks(predecessors, marks, &mut free, marked(&forced), |state| forced[state] = true);
+    forced
 }
 
 /// Whether a few passes over all the states, best listed with successors first, show that none can avoid the marked
@@ -67,29 +75,37 @@ pub(super) fn spreads_quickly(
     true
 }
 
+fn unmarked_counts(bellman: &Bellman, marks: &[bool]) -> Vec<u32> {
+    let (mut before, mut count) = (Vec::with_capacity(marks.len() + 1), 0);
+    before.push(0);
+    before.extend(marks.iter().map(|&marked| {
+        count += u32::from(!marked);
+        count
+    }));
+    (0..bellman.state_count())
+        .map(|state| before[bellman.pairs_before(state + 1)] - before[bellman.pairs_before(state)])
+        .collect()
+}
+
+/// Marks the pairs that lead to the `pending` states, and goes on from each state that is left with no `free` pair.
 fn spread_marks(
-    bellman: &Bellman,
     predecessors: &Predecessors,
     marks: &mut [bool],
-    exempt: impl Fn(usize) -> bool,
-) -> Vec<bool> {
-    let unmarked =
-        |state| bellman.pairs(state).filter(|&pair| !marks[pair]).count() as u32 + u32::from(exempt(state));
-    let mut free: Vec<u32> = (0..bellman.state_count()).map(unmarked).collect();
-    let mut forced: Vec<bool> = free.iter().map(|&count| count == 0).collect();
-    let mut pending = marked(&forced);
+    free: &mut [u32],
+    mut pending: Vec<u32>,
+    mut forced: impl FnMut(usize),
+) {
     while let Some(reached) = pending.pop() {
-        for (state, pair, _) in predecessors.leading_to(reached) {
+        for (state, pair, _) in predecessors.leading_to(reached as usize) {
             if !std::mem::replace(&mut marks[pair], true) {
                 free[state] -= 1;
                 if free[state] == 0 {
-                    forced[state] = true;
-                    pending.push(state);
+                    forced(state);
+                    pending.push(state as u32);
                 }
             }
         }
     }
-    forced
 }
 
 /// The states from which some policy is sure to end by a *finishing* pair, and the pairs that keep that possible.
@@ -100,32 +116,40 @@ pub fn surely_reach(
     bellman: &Bellman,
     predecessors: &Predecessors,
     goal: &[bool],
-    allowed: impl Fn(usize, usize) -> bool + Sync,
-    finishing: impl Fn(usize, usize) -> bool + Sync,
+    allowed: impl Fn(usize) -> bool,
+    finishing: impl Fn(usize) -> bool,
 ) -> (Vec<bool>, Vec<bool>) {
     // A pure self-loop never helps, and leaving it out lets losses spread along a chain in one round.
-    let useless =
-        |state, pair| !allowed(state, pair) || !(finishing(state, pair) || moves(bellman, state, pair));
-    let mut lost_pairs = bellman.map_pairs(useless);
-    let mut winning = vec![true; bellman.state_count()];
+    let is_idle = |pair: usize| !predecessors.moves(pair) && !finishing(pair);
+    let mut lost_pairs: Vec<bool> =
+        (0..bellman.pair_count()).map(|pair| !allowed(pair) | is_idle(pair)).collect();
+    let finishers: Vec<usize> = (0..bellman.pair_count()).filter(|&pair| finishing(pair)).collect();
+    let (mut winning, mut free) = (vec![true; goal.len()], Vec::new());
     loop {
-        let finishes = |state: usize| {
-            goal[state] || bellman.pairs(state).any(|pair| !lost_pairs[pair] && finishing(state, pair))
-        };
-        let reaching =
-            can_reach(predecessors, (0..winning.len()).map(finishes).collect(), |pair| !lost_pairs[pair]);
-        if reaching == winning {
-            let stays = |state: usize, pair: usize| {
-                winning[state] && (!lost_pairs[pair] || allowed(state, pair) && !moves(bellman, state, pair))
+        let mut finishes = goal.to_vec();
+        finishers
+            .iter()
+            .filter(|&&pair| !lost_pairs[pair])
+            .for_each(|&pair| finishes[predecessors.owner(pair)] = true);
+        let reaching = can_reach(predecessors, finishes, |pair| !lost_pairs[pair]);
+        let cut_off = marked(
+            &winning.iter().zip(reaching).map(|(&winning, reaching)| winning & !reaching).collect::<Vec<_>>(),
+        );
+        if cut_off.is_empty() {
+            let is_usable = |(pair, &lost): (usize, &bool)| {
+                !lost || is_idle(pair) && allowed(pair) && winning[predecessors.owner(pair)]
             };
-            let usable = bellman.map_pairs(stays);
+            let usable = lost_pairs.iter().enumerate().map(is_usable).collect();
             return (winning, usable);
+        } else if free.is_empty() {
+            free = unmarked_counts(bellman, &lost_pairs);
+            free.iter_mut().zip(goal).for_each(|(free, &arrived)| *free += u32::from(arrived));
         }
-        for state in (0..winning.len()).filter(|&state| !reaching[state]) {
-            lost_pairs[bellman.pairs(state)].fill(true);
+        for &state in &cut_off {
+            winning[state as usize] = false;
+            bellman.pairs(state as usize).for_each(|pair| lost_pairs[pair] = true);
         }
-        let lost = spread_marks(bellman, predecessors, &mut lost_pairs, |state| goal[state]);
-        winning = lost.iter().map(|lost| !lost).collect();
+        spread_marks(predecessors, &mut lost_pairs, &mut free, cut_off, |state| winning[state] = false);
     }
 }
 
@@ -154,13 +178,13 @@ pub fn steer(
     let mut pending = marked(&settled);
     loop {
         while let Some(reached) = pending.pop() {
-            for (state, pair, _) in predecessors.leading_to(reached) {
+            for (state, pair, _) in predecessors.leading_to(reached as usize) {
                 if settled[state] || !allowed(pair) {
                     continue;
                 }
                 if choice[state] as usize == pair {
                     settled[state] = true;
-                    pending.push(state);
+                    pending.push(state as u32);
                 } else {
                     offers.push_back((state, pair));
                 }
@@ -173,7 +197,7 @@ pub fn steer(
             };
             choice[state] = bellman.pairs(state).find(works).unwrap_or(offered) as u32;
             settled[state] = true;
-            pending.push(state);
+            pending.push(state as u32);
         }
     }
 }

@@ -69,7 +69,7 @@ struct Pruning<'a> {
     stuck: Vec<usize>,
 }
 
-pub(super) fn moves(bellman: &Bellman, state: usize, pair: usize) -> bool {
+fn moves(bellman: &Bellman, state: usize, pair: usize) -> bool {
     bellman.successors(pair).any(|(next, _)| next != state)
 }
 

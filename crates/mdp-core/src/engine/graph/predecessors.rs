@@ -9,29 +9,42 @@ pub struct Predecessors {
     /// Each pair, with the weight that it gives to the state.
     edges: Vec<(u32, f32)>,
     owner: Vec<u32>,
+    moves: Vec<bool>,
 }
 
 impl Predecessors {
     /// Reverses an operator's edges, leaving out self-loops.
     pub fn of(bellman: &Bellman) -> Self {
         let states = bellman.state_count();
-        let owner = bellman.map_pairs(|state, _| state as u32);
-        let edges_of = |pair: usize| {
-            let state = owner[pair] as usize;
-            bellman.successors(pair).filter(move |&(next, _)| next != state)
-        };
+        let (mut owner, mut moves) = (vec![0; bellman.pair_count()], vec![false; bellman.pair_count()]);
         // Counts sit two places up, so that filling moves each offset down into its own place.
         let mut first = vec![0; states + 2];
-        (0..owner.len()).for_each(|pair| edges_of(pair).for_each(|(next, _)| first[next + 2] += 1));
+        for state in 0..states {
+            for pair in bellman.pairs(state) {
+                owner[pair] = state as u32;
+                for (next, _) in bellman.successors(pair) {
+                    first[next + 2] += usize::from(next != state);
+                    moves[pair] |= next != state;
+                }
+            }
+        }
         parallel::accumulate(&mut first);
         let mut edges = vec![(0, 0.0); first[states + 1]];
-        for pair in 0..owner.len() {
-            edges_of(pair).for_each(|(next, weight)| {
-                edges[first[next + 1]] = (pair as u32, weight as f32);
-                first[next + 1] += 1;
-            });
+        for (pair, &state) in owner.iter().enumerate() {
+            for (next, weight) in bellman.successors(pair) {
+                if next != state as usize {
+                    edges[first[next + 1]] = (pair as u32, weight as f32);
+                    first[next + 1] += 1;
+                }
+            }
         }
-        Self { first, edges, owner }
+        Self { first, edges, owner, moves }
+    }
+
+    /// Whether a pair leads to another state.
+    #[inline(always)]
+    pub(super) fn moves(&self, pair: usize) -> bool {
+        self.moves[pair]
     }
 
     /// The state, pair and rounded weight of each edge into `state`.

@@ -122,20 +122,40 @@ impl<'a> Rows<'a> {
     /// The transpose.
     pub fn transposed(&self) -> Rows<'static> {
         assert!(self.repeats.is_none());
-        // Counts sit two places up, so that filling moves each offset down into its own place.
-        let mut first = vec![0; self.columns + 2];
-        self.next.iter().for_each(|&next| first[next as usize + 2] += 1);
+        let mut first = vec![0; self.columns + 1];
+        self.next.iter().for_each(|&next| first[next as usize + 1] += 1);
         parallel::accumulate(&mut first);
         let (mut from, mut weights) = (vec![0; self.next.len()], vec![0.0; self.next.len()]);
-        for row in 0..self.count() {
-            let (next, weight) = self.raw(row);
-            for (&next, &weight) in next.iter().zip(weight) {
-                let place = &mut first[next as usize + 1];
-                (from[*place], weights[*place]) = (row as u32, weight);
-                *place += 1;
+        // Each half of the columns takes a pass over all the rows, but it is the scattered writes that cost.
+        let fill = |columns: Range<usize>, from: &mut [u32], weights: &mut [f64]| {
+            let mut free: Vec<usize> =
+                first[columns.clone()].iter().map(|place| place - first[columns.start]).collect();
+            let mut own = [(0, 0, 0.0); 256];
+            let (mut count, mut flush) = (0, |own: &[(usize, u32, f64)]| {
+                for &(column, row, weight) in own {
+                    (from[free[column]], weights[free[column]]) = (row, weight);
+                    free[column] += 1;
+                }
+            });
+            for row in 0..self.count() {
+                let (next, weight) = self.raw(row);
+                for (&next, &weight) in next.iter().zip(weight) {
+                    own[count] = ((next as usize).wrapping_sub(columns.start), row as u32, weight);
+                    count += usize::from(own[count].0 < columns.len());
+                    if count == own.len() {
+                        flush(&own[..std::mem::take(&mut count)]);
+                    }
+                }
             }
-        }
-        first.pop();
+            flush(&own[..count]);
+        };
+        let middle = self.columns / 2;
+        let (rows, values) = (from.split_at_mut(first[middle]), weights.split_at_mut(first[middle]));
+        parallel::join(
+            self.next.len(),
+            || fill(0..middle, rows.0, values.0),
+            || fill(middle..self.columns, rows.1, values.1),
+        );
         Rows::new(self.count(), first, from, weights).times(self.factor)
     }
 
@@ -222,11 +242,8 @@ impl<'a> Rows<'a> {
     /// The columns and weights of a row's non-zero entries.
     #[inline(always)]
     pub fn row(&self, row: usize) -> impl Iterator<Item = (usize, f64)> + Clone + use<'_> {
-        let ((next, weight), factor) = (self.raw(row), self.factor);
-        next.iter()
-            .zip(weight)
-            .map(move |(&next, weight)| (next as usize, weight * factor))
-            .filter(|entry| entry.1 != 0.0)
+        let (next, weight) = self.raw(row);
+        Entries { next, weight: &weight[..next.len()], factor: self.factor, at: 0 }
     }
 
     /// A bound on the rounding error of one row's product plus a reward, as a share of the sum of magnitudes.
@@ -264,10 +281,34 @@ impl<'a> Rows<'a> {
     #[inline(always)]
     pub fn multiply_add(&self, rows: Range<usize>, v: &[f64], offset: &[f64], out: &mut [f64]) {
         assert_eq!(v.len(), self.columns);
-        for i in 0..rows.len() {
+        for (i, out) in out[..rows.len()].iter_mut().enumerate() {
             let (next, weight) = self.raw(rows.start + i);
             // SAFETY: every column is below `self.columns`.
-            out[i] = offset.get(i).unwrap_or(&0.0) + self.factor * unsafe { dot(next, weight, v) };
+            *out = offset.get(i).unwrap_or(&0.0) + self.factor * unsafe { dot(next, weight, v) };
+        }
+    }
+}
+
+/// A row's non-zero entries. It is spelt out because a chain of adapters is often left as calls, one per entry.
+#[derive(Clone)]
+struct Entries<'a> {
+    next: &'a [u32],
+    weight: &'a [f64],
+    factor: f64,
+    at: usize,
+}
+
+impl Iterator for Entries<'_> {
+    type Item = (usize, f64);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            let entry = (*self.next.get(self.at)? as usize, self.weight.get(self.at)? * self.factor);
+            self.at += 1;
+            if entry.1 != 0.0 {
+                return Some(entry);
+            }
         }
     }
 }
