@@ -188,6 +188,13 @@ fn an_improved_policy_is_better_and_its_estimate_is_honest() {
 }
 
 #[test]
+fn the_estimate_is_not_dragged_down_by_counts_near_the_threshold() {
+    let task = Lists::from_fn(100, 4, |s, a| [(s, 1.0, f64::from(a == 0), 0.0)]).task();
+    let found = Improver::new(&log(&task, 1, 10_000, 2), 1).run().unwrap();
+    assert!((found.estimate - truth(&task, &found.policy, 1)).abs() < 0.1 && found.estimate > 0.7);
+}
+
+#[test]
 fn noise_alone_is_not_mistaken_for_an_improvement() {
     let task = Lists::from_fn(30, 10, |s, _| [(s, 0.5, 1.0, 0.0), (s, 0.5, 0.0, 0.0)]).task();
     let found = Improver::new(&log(&task, 1, 12_000, 5), 1).run().unwrap();

@@ -3,6 +3,9 @@
 use std::fmt::{self, Write};
 use std::path::Path;
 
+use mdp_core::Labels;
+use unicode_normalization::UnicodeNormalization;
+
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -183,14 +186,22 @@ pub(crate) fn suggestion(given: &str, known: impl IntoIterator<Item = impl fmt::
     near_miss(given, known).map_or_else(String::new, |name| format!(" (did you mean {}?)", quoted(name)))
 }
 
-/// Two labels, quoted, that differ only in case or number format. Only the first 200,000 are looked at.
-pub(crate) fn lookalikes(labels: &mdp_core::Labels) -> Option<[String; 2]> {
-    let mut seen = foldhash::HashMap::default();
-    labels.iter().take(if labels.are_integers() { 0 } else { 200_000 }).find_map(|label| {
-        let text = label.to_string();
-        let number = text.replacen(',', ".", 1).parse::<f64>().ok().filter(|number| number.abs() < 1e15);
-        let earlier =
-            seen.insert(number.map_or_else(|| text.to_lowercase(), |number| number.to_string()), label)?;
-        Some([earlier, label].map(quoted))
-    })
+/// A remark on two states, and on two actions, whose labels may be meant as one. Only the first 200,000 are looked at.
+pub(crate) fn lookalikes(states: &Labels, actions: &Labels) -> Vec<String> {
+    let remark = |(kind, labels): (&str, &Labels)| {
+        let mut seen = foldhash::HashMap::default();
+        labels.iter().take(if labels.are_integers() { 0 } else { 200_000 }).find_map(|label| {
+            let text = label.to_string();
+            let text = if text.is_ascii() { text } else { text.nfkc().collect() };
+            let text = text.trim_end_matches('.');
+            let number = text.replacen(',', ".", 1).parse::<f64>().ok().filter(|number| number.abs() < 1e15);
+            let [a, b] = [
+                seen.insert(number.map_or_else(|| text.to_lowercase(), |number| number.to_string()), label)?,
+                label,
+            ]
+            .map(quoted);
+            Some(format!("{a} and {b} differ only in case or format, and are taken as two {kind}"))
+        })
+    };
+    [("states", states), ("actions", actions)].into_iter().filter_map(remark).collect()
 }

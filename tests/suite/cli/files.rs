@@ -14,6 +14,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
     let texts = [
         format!("\u{feff}{}", clean.replace('\n', "\r\n")),
         clean.replace('\n', "\r"),
+        clean.replacen('é', "e\u{301}", 1),
         clean.replace(',', "\t"),
         clean.replace(',', " | "),
         format!("sep=;\n{}", clean.replace(',', ";").replace('.', ",")),

@@ -224,6 +224,9 @@ impl<'a> Search<'a> {
                 changed as f64 / bellman.state_count() as f64
             };
             let evaluation = self.evaluation.unwrap_or(Evaluation::Backup);
+            // Few states are solved as far as doubles allow, as they would be by elimination.
+            let is_small = evaluation == Evaluation::Sweeps && bellman.state_count() <= FEW_STATES;
+            let target = if is_small { target.min(2.0 * noise) } else { target };
             progress.record(observed, if observed > 1e3 * noise { changed } else { 0.0 });
             if residual.proven() <= target || observed <= noise / 8.0 {
                 return Ok(Ending::Finished(residual));
@@ -260,19 +263,16 @@ impl<'a> Search<'a> {
                         - values[state];
                 }
             }
-            let forcing =
-                if self.method == Method::PolicyIteration { 0.0 } else { progress.forcing(changed) };
-            let mut reduction = forcing.max((target - noise).max(noise / 4.0) / 3.0 / observed).min(0.3);
-            if self.in_order {
+            let needed = (target - noise).max(noise / 4.0) / 3.0 / observed;
+            let mut reduction = match self.method {
                 // An exact evaluation takes only a few more steps there, and lets no tie flicker.
-                reduction = noise / 16.0 / observed;
-            }
+                _ if self.in_order => noise / 16.0 / observed,
+                Method::PolicyIteration => needed.min(0.3),
+                _ => progress.forcing(changed).max(needed).min(0.3),
+            };
             // Values are no measure of their own errors until they are roughly right.
-            if matches!(aim.unit, Unit::Value)
-                && observed > 0.5
-                && sum::largest(&steps) > 1e-6 * sum::largest(&values)
-            {
-                (units, reduction) = (None, if self.in_order { 0.0 } else { 1e-3 });
+            if sign.is_some() && observed > 0.5 && sum::largest(&steps) > 1e-6 * sum::largest(&values) {
+                (units, reduction) = (None, reduction.min(1e-3));
             }
             let policy =
                 Correction { bellman, choice: &choice, steps: &steps, units: units.as_deref(), reduction };

@@ -44,6 +44,8 @@ pub struct Improvement {
     /// Its return, as judged on episodes that did not choose it. Policies chosen from half of the log are judged, so
     /// this tends to be a little low.
     pub estimate: f64,
+    /// A rough standard error of the estimate, from how far the two halves of each split disagree.
+    pub standard_error: f64,
     /// What the model of the whole log predicts for it, which tends to be too high.
     pub in_sample: f64,
     /// The mean return of the logged episodes, or the behaviour's return in the log's model if they were cut off
@@ -133,7 +135,7 @@ impl<'a> Improver<'a> {
             let (a, b) = (fit(&a)?, fit(&b)?);
             let one_way = |chooser: &Fitted, other| {
                 Ok([
-                    judge(&self.choose(chooser, spread)?, other)?,
+                    judge(&self.choose(chooser, 0.5, spread)?, other)?,
                     judge(&chooser.behavior()?.into(), other)?,
                 ])
             };
@@ -144,27 +146,32 @@ impl<'a> Improver<'a> {
         let [chosen, unchanged] =
             [0, 1].map(|which| judged.iter().map(|pair| pair[which]).sum::<f64>() / judged.len() as f64);
 
+        let disagreement: f64 =
+            judged.chunks(2).map(|halves| (halves[0][0] - halves[1][0]).powi(2) / 4.0).sum();
+
         let behavior: Schedule = whole.behavior()?.into();
         let observed = self.start.is_none() && !self.episodes.are_cut_off_before(self.steps);
         let logged_return = if observed { mean_return } else { judge(&behavior, &whole)? };
         let improved = chosen - unchanged.max(logged_return) > 1e-9 * chosen.abs();
-        let policy = if improved { self.choose(&whole, spread)? } else { behavior };
+        let policy = if improved { self.choose(&whole, 1.0, spread)? } else { behavior };
         let in_sample = judge(&policy, &whole)?;
         Ok(Improvement {
             policy: policy.transferred(&logged_actions(&whole)?)?,
             estimate: if improved { chosen } else { logged_return },
+            standard_error: if improved { (disagreement / SPLITS as f64).sqrt() } else { error },
             in_sample,
             logged_return,
             improved,
         })
     }
 
-    /// Backward induction in a log's model, with caution.
-    fn choose(&self, fitted: &Fitted, spread: f64) -> Result<Schedule> {
+    /// Backward induction with caution, in the model of a `part` of the log. The threshold shrinks with the part, so that
+    /// its policy trusts about the same pairs as that of the whole.
+    fn choose(&self, fitted: &Fitted, part: f64, spread: f64) -> Result<Schedule> {
         let (actions, behavior, bellman) =
             (fitted.actions(), fitted.behavior()?, Bellman::of(&fitted.learned.task));
         let (threshold, penalty) = match self.caution {
-            Caution::Bootstrap(threshold) => (threshold, 0.0),
+            Caution::Bootstrap(threshold) => (part * threshold, 0.0),
             Caution::Penalty(penalty) => (0.0, penalty * spread),
         };
         let (mut values, mut stages) = (vec![0.0; actions.state_count()], Vec::<Policy>::new());

@@ -64,6 +64,7 @@ pub(super) fn run(session: &Session, args: &Audit) -> Result<()> {
         Some(counts) => audit = audit.counts(counts),
         None => {}
     }
+    session.note_lookalikes(&log.catalog);
     session.enter(Phase::Compute);
     let report = audit.run(policy).map_err(|error| catalog.explain(error))?;
     session.print(

@@ -9,7 +9,7 @@ use super::args::steps;
 use super::json::Object;
 use super::learn::LogArgs;
 use super::session::{Phase, Session};
-use super::summary::{counted, estimated};
+use super::summary::{certified, counted, estimated};
 use crate::{Error, Log, Result};
 
 #[derive(Debug, Args)]
@@ -41,6 +41,7 @@ pub(super) fn run(session: &Session, args: &Improve) -> Result<()> {
     args.log.check_output(session, &args.output, args.start.as_deref())?;
     let log = Log::read(&args.log.logs, &args.log.options(session), &[])?;
     let (catalog, start) = (&log.catalog, session.read_start(&log.catalog, args.start.as_deref())?);
+    session.note_lookalikes(catalog);
     if log.grouped.is_some() {
         return Err(Error::input(format!(
             "{} has been grouped, and a policy is judged on whole episodes; give the log as it was recorded",
@@ -57,6 +58,7 @@ pub(super) fn run(session: &Session, args: &Improve) -> Result<()> {
     let object = || {
         let object = Object::new()
             .with("estimate", found.estimate)
+            .with("standard_error", found.standard_error)
             .with("logged_return", found.logged_return)
             .with("improved", found.improved);
         object.with("in_sample", found.in_sample).with("episodes", log.episodes.len())
@@ -65,8 +67,9 @@ pub(super) fn run(session: &Session, args: &Improve) -> Result<()> {
         (counted(args.horizon, "step"), estimated(found.logged_return), args.output.display());
     let text = || match found.improved {
         true => format!(
-            "The new policy earns about {} in {steps}, against {logged} for the logged behaviour.\nThat is judged on episodes that did not choose it; on those that did, it would seem to earn {}.\nWrote it to {output}\n",
+            "The new policy earns about {} in {steps}, give or take {}, against {logged} for the logged behaviour.\nThat is judged on episodes that did not choose it; on those that did, it would seem to earn {}.\nWrote it to {output}\n",
             estimated(found.estimate),
+            certified(found.standard_error, 0.04 * found.standard_error),
             estimated(found.in_sample)
         ),
         false => format!(

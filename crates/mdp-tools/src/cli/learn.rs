@@ -100,6 +100,7 @@ pub(super) fn run(session: &Session, args: &Learn) -> Result<()> {
     let support = if let Over::All = args.smooth_over { Support::Everywhere } else { Support::SameState };
     let LearnedModel { model, transitions, unexplored } =
         log.learn(args.min_count, args.smoothing, support)?;
+    session.note_lookalikes(&model);
     session.during(Phase::Write, || model.write(&args.output, None))?;
     let (states, pairs) = (model.states.len(), model.dynamics.pair_count() - unexplored.len());
     let seen =

@@ -101,18 +101,14 @@ impl Session {
         }
         let model =
             Model::read(&args.model, &ReadOptions { reward_file, labels, ..self.read_options(args) })?;
-        for (kind, labels) in [("states", &model.states), ("actions", &model.actions)] {
-            if let Some([a, b]) = lookalikes(labels) {
-                tell(
-                    "note",
-                    &format!(
-                        "{}: {a} and {b} differ only in case or number format, and are taken as two {kind}",
-                        model.name
-                    ),
-                );
-            }
-        }
+        self.note_lookalikes(&model);
         Ok(model)
+    }
+
+    pub(super) fn note_lookalikes(&self, model: &Model) {
+        lookalikes(&model.states, &model.actions)
+            .iter()
+            .for_each(|remark| tell("note", &format!("{}: {remark}", model.name)));
     }
 
     pub(super) fn read_options(&self, args: &ModelArgs) -> ReadOptions {

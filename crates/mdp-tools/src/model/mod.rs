@@ -26,6 +26,7 @@ pub(crate) use self::derived::{common_value, extended, union};
 pub(crate) use self::json::Stored;
 use self::stages::Staging;
 use crate::error::{Faults, explain, listed, quoted, suggestion};
+use crate::table::composed;
 use crate::{Error, Result, source};
 
 /// The most reward structures in a model checker's file.
@@ -172,7 +173,7 @@ impl Model {
     /// The index of a state.
     pub fn state(&self, label: &str) -> Result<usize> {
         self.states
-            .find(label)
+            .find(&*composed(label))
             .ok_or_else(|| Error::input(unknown_state(&self.name, &self.states, &self.sets, label)))
     }
 
@@ -341,6 +342,6 @@ fn named_states(
     sets: &IndexMap<String, Vec<usize>>,
     name: &str,
 ) -> Result<Vec<usize>> {
-    let found = states.find(name).map(|state| vec![state]).or_else(|| sets.get(name).cloned());
+    let found = states.find(&*composed(name)).map(|state| vec![state]).or_else(|| sets.get(name).cloned());
     found.ok_or_else(|| Error::input(unknown_state(model, states, sets, name)))
 }

@@ -8,7 +8,7 @@ use mdp_core::{ActionSets, Distribution, Draft, Fault, Label, Labels, Signal};
 use rayon::prelude::*;
 
 use super::{Columns, Model, ReadOptions, dead_end, describe, named_states};
-use crate::error::Faults;
+use crate::error::{Faults, lookalikes};
 use crate::{Error, Result};
 
 /// A model as it was read. NaN stands in for a cell whose fault has been noted already.
@@ -127,6 +127,13 @@ impl Unchecked {
             // Which dead ends matter depends on the task, so they wait for it unless the file is refused anyway.
             for (state, place, _) in dead_ends.iter().filter(|(.., continues)| *continues) {
                 self.faults.add(|| dead_end(place, &self.states, *state));
+            }
+            for remark in lookalikes(&self.states, &self.actions).iter().take(if self.faults.is_empty() {
+                0
+            } else {
+                2
+            }) {
+                self.faults.add(|| format!("{}: {remark}", self.name));
             }
             self.faults.check()?;
         }

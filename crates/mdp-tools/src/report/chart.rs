@@ -8,7 +8,7 @@ use crate::cli::summary::rough;
 /// The most points that are drawn of one series.
 const MOST_POINTS: usize = 1000;
 /// The left, right, top and bottom of the plot, within a picture of 480 by 300.
-const FRAME: (f64, f64, f64, f64) = (68.0, 456.0, 26.0, 254.0);
+const FRAME: (f64, f64, f64, f64) = (68.0, 446.0, 26.0, 254.0);
 
 type Point = (f64, f64);
 
@@ -79,29 +79,31 @@ impl Chart {
             Mark::Stems => ((200.0 / all().count() as f64).clamp(1.0, 8.0), "butt"),
         };
         html! {
-            svg viewBox="0 0 480 300" role="img" aria-label=(title) {
-                @for (place, label) in y.ticks() {
-                    path d=(format!("M{left} {place:.1}H{right}")) stroke="#e1e5ea" {}
-                    text x=(left - 6.0) y=(format!("{:.1}", place + 5.0)) text-anchor="end" { (label) }
+                    svg viewBox="0 0 480 300" role="img" aria-label=(title) {
+                        @for (place, label) in y.ticks() {
+                            path d=(format!("M{left} {place:.1}H{right}")) stroke="#e1e5ea" {}
+                            text x=(left - 6.0) y=(format!("{:.1}", place + 5.0)) text-anchor="end" { (label) }
+                        }
+                        @for (place, label) in x.ticks() {
+                            path d=(format!("M{place:.1} {bottom}v5")) stroke="#55606e" {}
+                            text x=(format!("{place:.1}")) y=(bottom + 20.0) text-anchor="middle" { (label) }
+                        }
+                        path d=(format!("M{left} {bottom}H{right}")) stroke="#55606e" {}
+                        text x=(left.midpoint(right)) y="295" text-anchor="middle" { (self.names[0]) }
+                        text x="4" y="13" { (self.names[1]) }
+                        // The first line is thicker, so that it shows where the second runs along it.
+        @for (index, ((_, points), colour)) in self.series.iter().zip(COLOURS).enumerate() {
+        @let width = if index == 0 && self.series.len() > 1 { 2.0 * width } else { width };
+                            path d=(path(points)) fill="none" stroke=(colour) stroke-width=(width) stroke-linecap=(cap) stroke-linejoin="round" {}
+                        }
+                    }
+                    ul.key {
+                        @for ((name, _), colour) in self.series.iter().zip(COLOURS).filter(|(series, _)| !series.0.is_empty()) {
+                            li { i style=(format!("background:{colour}")) {} (name) }
+                        }
+                    }
+                    @if self.undrawn > 0 { p { "Not drawn, being infinite or off the scale: " (self.undrawn) } }
                 }
-                @for (place, label) in x.ticks() {
-                    path d=(format!("M{place:.1} {bottom}v5")) stroke="#55606e" {}
-                    text x=(format!("{place:.1}")) y=(bottom + 20.0) text-anchor="middle" { (label) }
-                }
-                path d=(format!("M{left} {bottom}H{right}")) stroke="#55606e" {}
-                text x=(left.midpoint(right)) y="295" text-anchor="middle" { (self.names[0]) }
-                text x="4" y="13" { (self.names[1]) }
-                @for ((_, points), colour) in self.series.iter().zip(COLOURS) {
-                    path d=(path(points)) fill="none" stroke=(colour) stroke-width=(width) stroke-linecap=(cap) stroke-linejoin="round" {}
-                }
-            }
-            ul.key {
-                @for ((name, _), colour) in self.series.iter().zip(COLOURS).filter(|(series, _)| !series.0.is_empty()) {
-                    li { i style=(format!("background:{colour}")) {} (name) }
-                }
-            }
-            @if self.undrawn > 0 { p { "Not drawn, being infinite or off the scale: " (self.undrawn) } }
-        }
     }
 }
 

@@ -56,7 +56,7 @@ impl Page {
             )
         };
         let body = html! {
-            table { @for (label, value) in &bars { tr { td { (label) } td.number { (estimated(*value)) } td.bar { i style=(style(*value)) {} } } } }
+            table { @for (label, value) in &bars { tr { td { (label) } td.number { (if value.fract() == 0.0 && value.abs() < 1e10 { value.to_string() } else { estimated(*value) }) } td.bar { i style=(style(*value)) {} } } } }
         };
         self.figure(title, body);
     }
@@ -99,7 +99,8 @@ impl Page {
 
     /// The page, which opens with the first line of the command's summary and ends with all of it.
     pub(crate) fn finish(&self, summary: &str) -> String {
-        let headline = summary.lines().next().unwrap_or_default();
+        // A word joiner keeps an exponent on the line of its number.
+        let headline = summary.lines().next().unwrap_or_default().replace("e-", "e-\u{2060}");
         let page = html! {
             (DOCTYPE)
             html lang="en" {

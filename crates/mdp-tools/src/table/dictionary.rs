@@ -1,9 +1,12 @@
 //! Codes for labels while a table is being read.
 
+use std::borrow::Cow;
+
 use indexmap::IndexSet;
 use mdp_core::engine::vectorized;
 use mdp_core::{Label, Labels};
 use rayon::prelude::*;
+use unicode_normalization::UnicodeNormalization;
 
 use super::cell;
 use crate::source;
@@ -46,6 +49,11 @@ fn small_integer(text: &[u8]) -> Option<u32> {
         .try_fold(0, |number, byte| byte.is_ascii_digit().then(|| 10 * number + u32::from(byte - b'0')))
 }
 
+/// Text with its accents composed, since systems differ in how they store the same letter.
+pub(crate) fn composed(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() || unicode_normalization::is_nfc(text) { text.into() } else { text.nfc().collect() }
+}
+
 fn checked(text: &str) -> Result<&[u8], String> {
     match text.len() {
         0 => Err("the label is empty".into()),
@@ -63,7 +71,7 @@ pub(crate) fn checked_labels(names: Vec<String>) -> Result<Labels, String> {
         |name: &String| if let Label::Integer(integer) = name.as_str().into() { Some(integer) } else { None };
     match names.iter().map(integer).collect::<Option<Vec<i64>>>() {
         Some(integers) if integers.is_sorted_by(|a, b| a < b) => Ok(Labels::ascending(integers)),
-        _ => Labels::new(names.iter().map(|name| name.trim_end())).map_err(crate::error::printable),
+        _ => Labels::new(names.iter().map(|name| composed(name.trim_end()))).map_err(crate::error::printable),
     }
 }
 
@@ -100,7 +108,7 @@ impl Texts {
     }
 
     pub(crate) fn code_of_text(&mut self, text: &str) -> Result<u32, String> {
-        Ok(self.code(checked(text)?))
+        Ok(self.code(checked(&composed(text))?))
     }
 
     #[inline(always)]
@@ -140,7 +148,8 @@ impl Texts {
 
 impl Dictionary {
     pub(crate) fn code_of_text(&mut self, text: &str) -> Result<u32, String> {
-        let text = checked(text)?;
+        let text = composed(text);
+        let text = checked(&text)?;
         Ok(small_integer(text).unwrap_or_else(|| intern(&mut self.texts, text)))
     }
 

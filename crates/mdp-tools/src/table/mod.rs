@@ -12,7 +12,7 @@ mod workbook;
 use std::path::{Path, PathBuf};
 
 use dictionary::Texts;
-pub(crate) use dictionary::{BLANK, Dictionary, checked_labels};
+pub(crate) use dictionary::{BLANK, Dictionary, checked_labels, composed};
 use encoding_rs::Encoding;
 pub(crate) use header::{Extra, Field, Header, Kind, Schema, fields};
 

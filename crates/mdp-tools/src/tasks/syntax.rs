@@ -7,6 +7,8 @@ use serde::Deserialize;
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use toml::Spanned;
 
+use crate::table::composed;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct File {
@@ -73,7 +75,7 @@ impl<'de> Visitor<'de> for SelectionVisitor {
     }
 
     fn visit_str<E: de::Error>(self, label: &str) -> Result<Selection, E> {
-        Ok(Selection(vec![Item::Label(label.into())]))
+        Ok(Selection(vec![Item::Label(composed(label).into())]))
     }
 
     fn visit_i64<E: de::Error>(self, label: i64) -> Result<Selection, E> {
@@ -95,7 +97,7 @@ impl<'de> Visitor<'de> for SelectionVisitor {
             pattern: String,
         }
         Ok(Selection(vec![Item::Pattern(
-            Table::deserialize(de::value::MapAccessDeserializer::new(table))?.pattern,
+            composed(&Table::deserialize(de::value::MapAccessDeserializer::new(table))?.pattern).into(),
         )]))
     }
 }
