@@ -250,3 +250,30 @@ fn the_structure_says_whether_every_policy_is_discounted() {
         );
     }
 }
+
+#[test]
+fn the_first_action_is_kept_wherever_a_later_change_makes_it_arrive() {
+    [18256, 66596, 795363, 814523, 954284].into_iter().for_each(|seed| _ = check_total(seed));
+}
+
+#[test]
+fn the_least_chance_of_a_gambler_is_right_to_a_share_of_itself() {
+    let game = mdp_core::Dynamics::from_fn(101, 51, |fortune, stake| {
+        let may_bet = (1..=fortune.min(100 - fortune)).contains(&stake);
+        may_bet.then(|| [(fortune + stake, 0.4), (fortune - stake, 0.6)]).into_iter().flatten()
+    });
+    let solver = Solver::new().objective(Objective::Reach(vec![100])).sense(Sense::Minimize);
+    let found = solver.solve(&Task::new(&game.unwrap()).build().unwrap()).unwrap();
+    assert!((found.value(1) / (0.5 / (1.5_f64.powi(100) - 1.0)) - 1.0).abs() < 1e-6);
+}
+
+#[test]
+fn rewards_until_a_target_may_cancel() {
+    let task =
+        Task::from_outcomes([(0, 0, 1, 1.0, -1.0, 1.0), (1, 0, 2, 1.0, 1.0, 1.0), (2, 0, 2, 1.0, 0.0, 1.0)])
+            .unwrap();
+    assert_eq!(
+        Solver::new().objective(Objective::Until(vec![2])).solve(&task).unwrap().values(),
+        [0.0, 1.0, 0.0]
+    );
+}

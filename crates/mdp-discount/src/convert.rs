@@ -62,7 +62,8 @@ pub fn to_state_based(task: &Task, passing: usize) -> Result<StateBased> {
 }
 
 /// Makes the discount constant, at the task's largest γ, and sends what each transition discounts beyond that to a
-/// last, absorbing state. Rewards become each pair's mean.
+/// last, absorbing state. Rewards become each pair's mean. A state that is terminal, or only stays and earns nothing, is
+/// worth 0 anyway and is entered as before.
 ///
 /// The original states keep their indices, actions and values. The absorbing state, and any terminal one, gets the
 /// one action `resting`.
@@ -75,9 +76,12 @@ pub fn to_constant(task: &Task, resting: usize) -> Result<Task> {
     }
     let (mut writer, mut reward, means) =
         (DraftWriter::default(), Vec::new(), mdp_core::engine::Bellman::of(task));
+    let mut is_inert = vec![true; sink];
+    let acts = |&t: &Transition| t.probability > 0.0 && (task.reward().at(t) != 0.0 || t.next != t.state);
+    dynamics.transitions().filter(acts).for_each(|t| is_inert[t.state] = false);
     for state in 0..=sink {
         if state == sink || dynamics.actions().is_terminal(state) {
-            writer.pair(resting, [(sink, 1.0)])?;
+            writer.pair(resting, [(state, 1.0)])?;
             reward.push(0.0);
         } else {
             for (pair, mean) in dynamics.actions().pairs(state).zip(&means.rewards()[means.pairs(state)]) {
@@ -85,7 +89,8 @@ pub fn to_constant(task: &Task, resting: usize) -> Result<Task> {
                 let mut row: Vec<(usize, f64)> = dynamics
                     .transitions_of(state, pair)
                     .flat_map(|t| {
-                        [(t.next, t.probability * kept(t)), (sink, t.probability * (1.0 - kept(t)))]
+                        let kept = if is_inert[t.next] { 1.0 } else { kept(t) };
+                        [(t.next, t.probability * kept), (sink, t.probability * (1.0 - kept))]
                     })
                     .filter(|outcome| outcome.1 > 0.0)
                     .collect();

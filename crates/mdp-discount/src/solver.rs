@@ -118,8 +118,7 @@ impl<'a> Solver<'a> {
             self.objective.lower(task)?
         };
         let bellman = lowered.oriented(self.sense);
-        let goal = self.goal_for_objective(task)?;
-        let found = self.certify(&bellman, self.sense, goal)?;
+        let (found, goal) = self.certify(task, &bellman, self.sense)?;
         let policy = Policy::from_positions(task.dynamics().actions(), found.positions(&bellman))?;
         Ok(Solution { evaluation: self.evaluation(task, found, self.sense, goal)?, policy })
     }
@@ -127,12 +126,29 @@ impl<'a> Solver<'a> {
     /// A policy's values.
     pub fn evaluate(&self, task: &Task, policy: &Policy) -> Result<Evaluation> {
         policy.check_fits(task.dynamics())?;
-        let goal = self.goal_for_objective(task)?;
-        let found = self.certify(&self.objective.lower(task)?.under(policy), Sense::Maximize, goal)?;
+        let (found, goal) =
+            self.certify(task, &self.objective.lower(task)?.under(policy), Sense::Maximize)?;
         self.evaluation(task, found, Sense::Maximize, goal)
     }
 
-    fn certify(&self, bellman: &Bellman, sense: Sense, goal: Goal) -> Result<Certified> {
+    /// An answer, and the goal that it is to be held to.
+    fn certify(&self, task: &Task, bellman: &Bellman, sense: Sense) -> Result<(Certified, Goal<'a>)> {
+        let goal = self.goal_for_objective(task)?;
+        let found = self.pursue(bellman, sense, goal)?;
+        let may_cancel = || bellman.reward_signs().are_mixed() || !bellman.reward_errors().is_empty();
+        // Rewards of both signs can cancel to nothing, and no rounding error is small beside that.
+        if self.tolerance.is_none()
+            && goal.tolerance == Tolerance::TARGETS
+            && may_cancel()
+            && found.excess(goal.tolerance, 0.0) > 1.0
+        {
+            let goal = Goal { tolerance: Tolerance::OfLargest(1e-11), ..goal };
+            return Ok((self.pursue(bellman, sense, goal)?, goal));
+        }
+        Ok((found, goal))
+    }
+
+    fn pursue(&self, bellman: &Bellman, sense: Sense, goal: Goal) -> Result<Certified> {
         // The mean over a start distribution adds its own rounding, so a little of the tolerance is left over.
         let goal = Goal { tolerance: goal.tolerance.times(0.99), ..goal };
         match &self.objective {

@@ -80,7 +80,9 @@ pub(crate) fn explain(error: &mdp_core::Error, message: String) -> Error {
     use mdp_core::Error::*;
     let advice = match error {
         NotCertified { bound, .. } if bound.is_finite() => "; pass a larger --tolerance to accept that",
-        NotCertified { .. } => "; the model is too stiff for double precision",
+        NotCertified { .. } => {
+            "; the model takes too long to leave some states for any bound to be proved; use a discount below 1, or --horizon"
+        }
         NoSum { .. } | BothInfinities { .. } => "; use a discount below 1, --horizon or --average",
         SpectralRadius { .. } => "; lower the factors, or use --horizon",
         SeveralClosedClasses { .. } => "; pass --start",

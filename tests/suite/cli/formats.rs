@@ -102,3 +102,11 @@ fn a_drawing_escapes_its_labels() {
     folder.json("convert m.csv -o m.dot");
     assert!(folder.read("m.dot").contains(r#"s0 [label="a\"]\\", peripheries=1];"#));
 }
+
+#[test]
+fn an_absorbing_goal_can_still_be_reached_after_conversion() {
+    let lake = r#"{"0": {"0": [[0.75, 1, 1, true], [0.25, 2, 0, true]]}, "1": {"0": [[1, 1, 0, true]]}, "2": {"0": [[1, 2, 0, true]]}}"#;
+    let folder = Folder::with(&[("lake.json", lake)]);
+    folder.json("convert lake.json --to constant --gamma 1 --start 0 -o lake.drn");
+    assert_eq!(folder.number("solve lake.drn --reach 1", "/return"), 0.75);
+}

@@ -213,7 +213,9 @@ impl<'a> Search<'a> {
             }
             let residual = aim.measure(bellman, values)?;
             let (target, observed) = (aim.target(residual.values()), residual.observed());
-            let noise = residual.proven() - observed;
+            // A bound on the noise of the largest value would swamp the states with tiny units, and these values are only
+            // a candidate for the certificate to check.
+            let noise = if let Unit::Given(_) = aim.unit { 1e-12 } else { residual.proven() - observed };
             if let Some(bound) = residual.bound_by_leak().filter(|_| self.reporting) {
                 self.watch.bound("iterating", bound)?;
             }
@@ -228,7 +230,7 @@ impl<'a> Search<'a> {
             let is_small = evaluation == Evaluation::Sweeps && bellman.state_count() <= FEW_STATES;
             let target = if is_small { target.min(2.0 * noise) } else { target };
             progress.record(observed, if observed > 1e3 * noise { changed } else { 0.0 });
-            if residual.proven() <= target || observed <= noise / 8.0 {
+            if observed + noise <= target || observed <= noise / 8.0 {
                 return Ok(Ending::Finished(residual));
             }
             let stalled = match evaluation {

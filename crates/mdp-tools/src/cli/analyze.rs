@@ -30,7 +30,7 @@ pub(crate) struct Analyze {
     /// Write P_π, P_π,γ, P^λ and r^λ in full to this .npz file, for at most 5000 states
     #[arg(long, value_name = "FILE")]
     export: Option<PathBuf>,
-    /// Write the weights of each state to a .csv, .tsv, .parquet or .npz file
+    /// Write the weights of each state to a .csv, .tsv, .parquet, .xlsx or .npz file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]

@@ -217,7 +217,7 @@ pub(crate) struct Question {
     /// Use a textbook method, for teaching or as a cross-check
     #[arg(long, value_enum, default_value_t, conflicts_with_all = ["horizon", "average"], help_heading = "Answer")]
     pub(crate) method: Method,
-    /// Write the results for each state to a .csv, .tsv, .parquet or .npz file
+    /// Write the results for each state to a .csv, .tsv, .parquet, .xlsx or .npz file
     #[arg(short, long, value_name = "FILE", help_heading = "Answer")]
     pub(crate) output: Option<PathBuf>,
     #[command(flatten)]
@@ -282,7 +282,7 @@ pub(crate) struct Rollout {
     /// The seed of the sample
     #[arg(long, value_name = "K", default_value_t = 0, requires = "sample")]
     pub(crate) seed: u64,
-    /// Write the occupancy of each stage, state and action to a .csv, .tsv, .parquet or .npz file
+    /// Write the occupancy of each stage, state and action to a .csv, .tsv, .parquet, .xlsx or .npz file
     #[arg(short, long, value_name = "FILE")]
     pub(crate) output: Option<PathBuf>,
     #[command(flatten)]

@@ -40,7 +40,7 @@ pub(crate) struct Compare {
     /// The log that the model was learned from, to see whether the policy leaves it (repeatable)
     #[arg(long, value_name = "LOG")]
     log: Vec<PathBuf>,
-    /// Write each pair's part in the gap to a .csv, .tsv or .parquet file
+    /// Write each pair's part in the gap to a .csv, .tsv, .parquet or .xlsx file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
@@ -242,7 +242,11 @@ fn summary(found: &Comparison, catalog: &Model, unsupported: Option<f64>, steps:
     }
     let bound = |bound: f64| {
         if is_vacuous(found, bound) {
-            format!("{}, which is vacuous: all returns lie within {}", rough(bound), rough(found.return_span))
+            format!(
+                "{}, which is vacuous: no two policies' expected returns differ by more than {}",
+                rough(bound),
+                rough(found.return_span)
+            )
         } else {
             rough(bound)
         }

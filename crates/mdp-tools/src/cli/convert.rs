@@ -14,7 +14,7 @@ use crate::{Model, ModelFormat, Result};
 
 #[derive(Debug, Args)]
 pub(crate) struct Convert {
-    /// Change the kind of discount, keeping every value and optimal policy
+    /// Change the kind of discount, keeping every discounted or total value and every optimal policy
     #[arg(long, value_enum, value_name = "KIND")]
     to: Option<Kind>,
     /// Write another tool's layout, where the extension does not say which
@@ -53,6 +53,18 @@ pub(super) fn run(session: &Session, args: &Convert) -> Result<()> {
     let mut model = converted(session, args, model)?;
     if args.mean_rewards {
         model.average_rewards();
+    }
+    match args.to {
+        Some(Kind::StateBased) => session.note("each step is now two, so double any --horizon"),
+        Some(Kind::Constant)
+            if model
+                .dynamics
+                .transitions()
+                .any(|t| t.next + 1 == model.states.len() && t.state != t.next) =>
+        {
+            session.note("some transitions now lead to the last, absorbing state; returns are kept, but not the chances of reaching states");
+        }
+        _ => {}
     }
     let constant = model.columns.gamma.as_ref().filter(|_| matches!(args.to, Some(Kind::Constant)));
     write_model(session, &model, &args.output, args.format, constant.map(|gamma| gamma.values()[0]))

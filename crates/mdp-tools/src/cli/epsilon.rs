@@ -26,7 +26,7 @@ pub(crate) struct Epsilon {
     /// Measure what is given up from a state, a named set, `uniform`, or a table [default: the model's, or uniform]
     #[arg(long, value_name = "START", allow_negative_numbers = true)]
     start: Option<String>,
-    /// Write each range's policy to a .csv, .tsv or .parquet file
+    /// Write each range's policy to a .csv, .tsv, .parquet or .xlsx file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]

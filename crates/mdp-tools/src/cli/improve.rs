@@ -17,7 +17,7 @@ pub(crate) struct Improve {
     /// Plan H steps
     #[arg(long, value_name = "H", value_parser = steps, allow_negative_numbers = true)]
     horizon: usize,
-    /// The .csv, .tsv or .parquet file to write the policy to
+    /// The .csv, .tsv, .parquet or .xlsx file to write the policy to
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     /// Keep to the logged behaviour on each pair that was seen fewer than N times

@@ -67,7 +67,7 @@ impl LogArgs {
 
 #[derive(Debug, Args)]
 pub(crate) struct Learn {
-    /// The .csv, .tsv, .parquet or .npz file to write the model to
+    /// The .csv, .tsv, .parquet, .xlsx or .npz file to write the model to
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]

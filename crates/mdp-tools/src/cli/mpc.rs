@@ -31,7 +31,7 @@ pub(crate) struct Mpc {
     /// Treat rewards as costs
     #[arg(long)]
     minimize: bool,
-    /// Write the controller's policy to a .csv, .tsv or .parquet file
+    /// Write the controller's policy to a .csv, .tsv, .parquet or .xlsx file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]

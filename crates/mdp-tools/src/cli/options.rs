@@ -28,7 +28,7 @@ pub(crate) struct Options {
     /// Also give the plan's mean value from a state, a named set, `uniform`, or a table
     #[arg(long, value_name = "START", allow_negative_numbers = true)]
     start: Option<String>,
-    /// Write the semi-Markov model, with each option as an action, to a .csv, .tsv, .parquet or .npz file
+    /// Write the semi-Markov model, with each option as an action, to a .csv, .tsv, .parquet, .xlsx or .npz file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]

@@ -33,7 +33,7 @@ pub(crate) struct Td {
     /// The seed of the stream
     #[arg(long, value_name = "K", default_value_t = 0)]
     seed: u64,
-    /// Write the learning curves to a .csv, .tsv or .parquet file
+    /// Write the learning curves to a .csv, .tsv, .parquet or .xlsx file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]

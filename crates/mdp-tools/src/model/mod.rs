@@ -195,9 +195,13 @@ impl Model {
         found.ok_or_else(|| {
             Error::input(match name {
                 _ if rewards.is_empty() => format!(
-                    "{} has no reward column, and this needs rewards; the columns not read are {}",
+                    "{} has no reward column, and this needs rewards; add one, or pass --reward-file{}",
                     self.name,
-                    listed(&self.ignored)
+                    if self.ignored.is_empty() {
+                        String::new()
+                    } else {
+                        format!("; the columns not read are {}", listed(&self.ignored))
+                    }
                 ),
                 Some(name) => format!(
                     "{} has no reward named {}{}; it has {}",

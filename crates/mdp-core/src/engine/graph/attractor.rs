@@ -1,11 +1,9 @@
-//! Which states can reach a goal, and by which pairs.
-
-use std::collections::VecDeque;
+//! Which states can reach a goal.
 
 use super::Predecessors;
 use crate::engine::Bellman;
 
-fn marked(set: &[bool]) -> Vec<u32> {
+pub(super) fn marked(set: &[bool]) -> Vec<u32> {
     let (mut members, mut count) = (vec![0; set.iter().filter(|&&marked| marked).count() + 1], 0);
     for (state, &marked) in set.iter().enumerate() {
         members[count] = state as u32;
@@ -150,54 +148,5 @@ pub fn surely_reach(
             bellman.pairs(state as usize).for_each(|pair| lost_pairs[pair] = true);
         }
         spread_marks(predecessors, &mut lost_pairs, &mut free, cut_off, |state| winning[state] = false);
-    }
-}
-
-/// Changes as few choices as it can so that every state that can reach a `settled` one through allowed pairs
-/// does so with positive probability. A `finishing` pair is as good as a step to a settled state.
-///
-/// `choice` holds each state's pair. A state whose choice already works keeps it.
-pub fn steer(
-    bellman: &Bellman,
-    predecessors: &Predecessors,
-    choice: &mut [u32],
-    mut settled: Vec<bool>,
-    allowed: impl Fn(usize) -> bool,
-    finishing: impl Fn(usize) -> bool,
-) {
-    let mut offers = VecDeque::new();
-    for state in 0..choice.len() {
-        if !settled[state] && allowed(choice[state] as usize) && finishing(choice[state] as usize) {
-            settled[state] = true;
-        } else if !settled[state] {
-            offers.extend(
-                bellman.pairs(state).find(|&pair| allowed(pair) && finishing(pair)).map(|pair| (state, pair)),
-            );
-        }
-    }
-    let mut pending = marked(&settled);
-    loop {
-        while let Some(reached) = pending.pop() {
-            for (state, pair, _) in predecessors.leading_to(reached as usize) {
-                if settled[state] || !allowed(pair) {
-                    continue;
-                }
-                if choice[state] as usize == pair {
-                    settled[state] = true;
-                    pending.push(state as u32);
-                } else {
-                    offers.push_back((state, pair));
-                }
-            }
-        }
-        let Some((state, offered)) = offers.pop_front() else { return };
-        if !settled[state] {
-            let works = |&pair: &usize| {
-                allowed(pair) && (finishing(pair) || bellman.successors(pair).any(|(next, _)| settled[next]))
-            };
-            choice[state] = bellman.pairs(state).find(works).unwrap_or(offered) as u32;
-            settled[state] = true;
-            pending.push(state as u32);
-        }
     }
 }
