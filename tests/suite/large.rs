@@ -1,6 +1,6 @@
 //! Models large enough for the iterative solvers and for threads.
 
-use mdp_core::{Dynamics, Policy, Task, Tolerance};
+use mdp_core::{Distribution, Dynamics, Policy, Task, Tolerance};
 use mdp_discount::{Method, Objective, Solver};
 use mdp_horizon::Horizon;
 use num_rational::BigRational;
@@ -15,7 +15,7 @@ proptest! {
 
     #[test]
     fn one_and_two_threads_give_the_same_bits(seed: u64) {
-        for task in [garnet(9000, 0.99, seed).task(), grid(90, 0.999, seed).task(), grid(90, 1.0, seed).task()] {
+        for task in [garnet(9000, 0.99, seed).task(), grid(100, 0.999, seed).task(), grid(100, 1.0, seed).task()] {
             let uniform = Policy::uniform(task.dynamics());
             let answers = || {
                 let (best, plan) = (mdp_discount::solve(&task).unwrap(), Horizon::new(&task, 20).plan().unwrap());
@@ -70,6 +70,42 @@ fn the_first_action_wins_the_ties_of_a_symmetric_grid() {
         let (best, plan) = (mdp_discount::solve(&task).unwrap(), Horizon::new(&task, 100).plan().unwrap());
         // On the diagonal, right (1) and down (2) are equally good.
         assert!((0..29).all(|i| best.action(31 * i) == Some(1) && plan.action(0, 31 * i) == Some(1)));
+    }
+}
+
+/// In its own numbering the grid is stored by diagonals, and in a scattered one it is reordered.
+#[test]
+fn many_steps_of_a_policy_match_a_plain_loop_in_any_numbering() {
+    let (side, steps) = (175, 41);
+    let (states, plain) = (side * side, grid(side, 0.99, 3));
+    for stride in [1, 7919] {
+        let place = |state: usize| state * stride % states;
+        let mut model = plain.clone();
+        for (state, actions) in
+            plain.map(|_, o| Outcome { next: place(o.next), ..o }).0.into_iter().enumerate()
+        {
+            model.0[place(state)] = actions;
+        }
+        let (task, share) = (model.task(), |s: usize, a: usize| [0.1, 0.2, 0.7, 0.0][(s + a) % 4]);
+        let policy = Policy::stochastic(task.dynamics(), share).unwrap();
+        let mut v = vec![0.0; states];
+        for _ in 0..steps {
+            let q = |pair: &[Outcome]| {
+                pair.iter().map(|o| o.probability * (o.reward + o.gamma * v[o.next])).sum::<f64>()
+            };
+            v = (0..states).map(|s| (0..4).map(|a| share(s, a) * q(&model.0[s][a])).sum()).collect();
+        }
+        let horizon = Horizon::new(&task, steps);
+        let found = horizon.evaluate(&policy).unwrap();
+        assert_close(found.values(), &v, 1e-11);
+        // Action values use the second stage's values, and a comparison those of every stage.
+        let q = found.action_values().unwrap();
+        let means: Vec<f64> =
+            (0..states).map(|s| (0..4).map(|a| share(s, a) * q.get(s, a).unwrap()).sum()).collect();
+        assert_close(&means, &v, 1e-11);
+        let start = Distribution::point(states, place(side + 1)).unwrap();
+        let same = horizon.compare(&task, Some(&policy.into()), &start).unwrap();
+        assert_close(&same.gap_by_stage, &vec![0.0; steps], 1e-11);
     }
 }
 

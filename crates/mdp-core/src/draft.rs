@@ -73,40 +73,31 @@ impl Draft {
                 RowOrder(None),
             ));
         }
-        let mut first_row = vec![0; states + 1];
-        for &s in state {
-            Error::unless_state(s as usize, states)?;
-            first_row[s as usize + 1] += 1;
-        }
-        parallel::accumulate(&mut first_row);
-        let mut rows: Vec<usize> = (0..state.len()).collect();
-        if !state.is_sorted() {
-            let mut free = first_row.clone();
-            for (row, &s) in state.iter().enumerate() {
-                rows[free[s as usize]] = row;
-                free[s as usize] += 1;
-            }
-        }
+        let (first_row, mut rows) = by_state(states, state)?;
         let start = |state: usize| first_row[state];
-        parallel::for_each(0..states, start, Ragged::new(&mut rows, &start), |states, mut rows| {
-            vectorized(
-                #[inline(always)]
-                || {
-                    for state in states {
-                        sort_rows(rows.row(state), action, &next)
-                    }
-                },
-            );
-        });
-
-        let (mut first_pair, mut actions, mut first_outcome) = (vec![0], Vec::new(), vec![0]);
-        for ends in first_row.windows(2) {
-            for pair in rows[ends[0]..ends[1]].chunk_by(|&a, &b| action[a] == action[b]) {
-                actions.push(action[pair[0]]);
-                first_outcome.push(first_outcome[first_outcome.len() - 1] + pair.len());
+        let mut first_pair = vec![0; states + 1];
+        let group = |states: Range<usize>, (mut rows, counts): (Ragged<usize, _>, &mut [u32])| {
+            let mut pairs = Vec::new();
+            for (state, count) in states.zip(counts) {
+                let (rows, before, mut end) = (rows.row(state), pairs.len(), start(state));
+                group_by_action(rows, action);
+                for pair in rows.chunk_by_mut(|&a, &b| action[a] == action[b]) {
+                    sort_by_next(pair, &next);
+                    end += pair.len();
+                    pairs.push((action[pair[0]], end));
+                }
+                *count = (pairs.len() - before) as u32;
             }
-            Error::unless_within("state-action pairs", actions.len(), MAX_INDEX)?;
-            first_pair.push(actions.len() as u32);
+            vec![pairs]
+        };
+        let output = (Ragged::new(&mut rows, &start), &mut first_pair[1..]);
+        let pieces = parallel::reduce(0..states, start, output, group, parallel::chained);
+        Error::unless_within("state-action pairs", pieces.iter().map(Vec::len).sum(), MAX_INDEX)?;
+        parallel::accumulate(&mut first_pair);
+        let (mut actions, mut first_outcome) = (Vec::new(), vec![0]);
+        for &(action, end) in pieces.iter().flatten() {
+            actions.push(action);
+            first_outcome.push(end);
         }
         let order = RowOrder((!rows.is_sorted()).then_some(rows));
         let actions = ActionSets::new(first_pair, actions)?;
@@ -214,26 +205,54 @@ fn grouped_already(
     Some((first_pair, actions, first))
 }
 
-/// Sorts one state's rows by the first appearance of their action, then by next state.
-#[inline(always)]
-fn sort_rows(rows: &mut [usize], action: &[u32], next: &[u32]) {
+/// The rows in order of their state, and where each state's begin.
+fn by_state(states: usize, state: &[u32]) -> Result<(Vec<usize>, Vec<usize>)> {
+    let mut first = vec![0; states + 1];
+    for run in state.chunk_by(u32::eq) {
+        Error::unless_state(run[0] as usize, states)?;
+        first[run[0] as usize + 1] += run.len();
+    }
+    parallel::accumulate(&mut first);
+    let (mut rows, mut free, mut row) = (vec![0; state.len()], first.clone(), 0);
+    for run in state.chunk_by(u32::eq) {
+        let free = &mut free[run[0] as usize];
+        rows[*free..*free + run.len()].iter_mut().zip(row..).for_each(|(place, row)| *place = row);
+        (*free, row) = (*free + run.len(), row + run.len());
+    }
+    Ok((first, rows))
+}
+
+/// Sorts one state's rows by the first appearance of their action.
+fn group_by_action(rows: &mut [usize], action: &[u32]) {
     if !rows.is_sorted_by_key(|&row| action[row]) {
         let mut rank = foldhash::HashMap::default();
         rows.iter().for_each(|&row| _ = rank.entry(action[row]).or_insert(row));
         rows.sort_by_cached_key(|&row| rank[&action[row]]);
     }
-    for pair in rows.chunk_by_mut(|&a, &b| action[a] == action[b]) {
-        match pair.len() {
-            // Counting each row's rank has no branch to mispredict.
-            length @ ..=32 if !pair.is_sorted_by_key(|&row| next[row]) => {
-                let (rows, mut keys): ([usize; 32], _) = (lanes(|i| pair[i.min(length - 1)]), [u32::MAX; 32]);
-                (0..length).for_each(|i| keys[i] = next[rows[i]]);
-                for i in 0..length {
-                    let before = |j: usize| u32::from((keys[j] < keys[i]) | ((keys[j] == keys[i]) & (j < i)));
-                    pair[lanes::<u32, 32>(before).iter().sum::<u32>() as usize] = rows[i];
-                }
-            }
-            _ => pair.sort_by_key(|&row| next[row]),
-        }
+}
+
+/// Sorts one pair's rows by next state, and keeps those with the same one in order.
+fn sort_by_next(pair: &mut [usize], next: &[u32]) {
+    const SHORT: usize = 32;
+    if pair.len() > SHORT || pair.iter().any(|&row| next[row] > i32::MAX as u32 / SHORT as u32) {
+        return pair.sort_by_key(|&row| next[row]);
+    } else if pair.is_sorted_by_key(|&row| next[row]) {
+        return;
     }
+    let (mut rows, mut keys) = ([0; SHORT], [0; SHORT]);
+    for (i, &row) in pair.iter().enumerate() {
+        (rows[i], keys[i]) = (row, (next[row] as usize * SHORT + i) as i32);
+    }
+    // Counting each row's rank has no branch to mispredict.
+    let ranks = vectorized(
+        #[inline(always)]
+        || {
+            let mut ranks = [0_u32; SHORT];
+            for &key in &keys[..pair.len()] {
+                ranks = lanes(|i| ranks[i] + u32::from(key < keys[i]));
+            }
+            sum::in_order(ranks)
+        },
+    );
+    (0..pair.len()).for_each(|i| pair[ranks[i] as usize] = rows[i]);
 }

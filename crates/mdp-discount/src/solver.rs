@@ -1,6 +1,6 @@
 //! The settings of a solver, and the way from a task to its answer.
 
-use mdp_core::engine::Bellman;
+use mdp_core::engine::{Bellman, parallel};
 use mdp_core::{Policy, Result, Sense, Task, Tolerance, Watch};
 
 use crate::certificate::Certified;
@@ -151,12 +151,12 @@ impl<'a> Solver<'a> {
     fn pursue(&self, bellman: &Bellman, sense: Sense, goal: Goal) -> Result<Certified> {
         // The mean over a start distribution adds its own rounding, so a little of the tolerance is left over.
         let goal = Goal { tolerance: goal.tolerance.times(0.99), ..goal };
-        match &self.objective {
+        parallel::inside(bellman.entry_count(), || match &self.objective {
             Objective::Total if bellman.amplifies() => growth::solve(bellman, goal),
             Objective::Total => total::solve(bellman, Endless::Earns, goal),
             Objective::Reach(targets) => Targets::new(bellman, targets).reach(sense, goal),
             Objective::Until(targets) => Targets::new(bellman, targets).until(sense, goal),
-        }
+        })
     }
 
     pub(crate) fn evaluation(

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use mdp_core::engine::{Backup, Bellman, Change, Signs, Window, sum};
+use mdp_core::engine::{Backup, Bellman, Change, Signs, Window, parallel, sum};
 use mdp_core::{ActionSets, Error, Policy, Result, Schedule, Tolerance, Values};
 
 use crate::horizon::lower;
@@ -95,12 +95,14 @@ impl<'a> Induction<'a> {
             let task = horizon.task_of(&run)?;
             let bellman =
                 if run.changed { lower(&task, horizon.targets)?.oriented(sense) } else { usual.view() };
-            let bellman = run.policy.map_or_else(|| bellman.view(), |policy| bellman.under(policy));
-            this.back_through(
-                run.stages.clone(),
-                &Backup::new(bellman, run.stages.len()),
-                task.dynamics().actions(),
-            )?;
+            let (passes, actions) = (run.stages.len(), task.dynamics().actions());
+            parallel::inside(bellman.entry_count(), || {
+                let backup = match run.policy {
+                    Some(policy) => Backup::under(&bellman, policy, passes),
+                    None => Backup::new(bellman.view(), passes),
+                };
+                this.back_through(run.stages.clone(), &backup, actions)
+            })?;
             largest_reward =
                 largest_reward.max(if horizon.targets.is_some() { 1.0 } else { task.largest_reward() });
             first_task = (*task).clone();
@@ -135,7 +137,8 @@ impl<'a> Induction<'a> {
         self.relative =
             self.relative.map(|(share, signs)| (share, signs.or(backup.bellman().reward_signs())));
         self.relative = self.relative.filter(|(_, signs)| !signs.are_mixed() && rates.reward_error == 0.0);
-        let mut end = stages.end;
+        let (mut end, kept) = (stages.end, self.later_values.len());
+        backup.to_own_order(&mut self.values);
         while end > stages.start {
             end -= 1;
             self.horizon.watch.count("stages", self.horizon.steps - end, self.horizon.steps)?;
@@ -146,6 +149,8 @@ impl<'a> Induction<'a> {
                 end = skippable.start;
             }
         }
+        let all = self.later_values[kept..].iter_mut().chain([&mut self.values, &mut self.previous.0]);
+        all.for_each(|values| backup.to_state_order(values));
         Ok(())
     }
 

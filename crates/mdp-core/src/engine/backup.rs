@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use super::diagonals::{Diagonals, MOST_DIAGONALS};
 use super::kernel::{LANES, Lanes};
-use super::sliced::{Block, store};
-use super::{Bellman, Sliced, lanes, sum, vectorized};
+use super::sliced::{Block, fill, store};
+use super::{Bellman, Sliced, lanes, locality, sum, vectorized};
+use crate::Policy;
 
 /// How far below the best a value may be and still tie with it, since rounding cannot tell them apart.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,43 +36,26 @@ pub struct Change {
     pub largest: f64,
 }
 
-/// A [`Change`] in each lane.
-struct Changes([Lanes<f64>; 3]);
-
-impl Changes {
-    const NONE: Self = Self([[f64::INFINITY; LANES], [f64::NEG_INFINITY; LANES], [0.0; LANES]]);
-
-    /// Takes in a full set of lanes, or the few that are left over.
-    #[inline(always)]
-    fn see(&mut self, old: &[f64], new: &[f64]) {
-        let whole = |part: &[f64]| {
-            Lanes::try_from(part).unwrap_or_else(|_| lanes(|lane| part[lane.min(part.len() - 1)]))
-        };
-        let ((old, new), [least, greatest, largest]) = ((whole(old), whole(new)), self.0);
-        self.0 = [
-            lanes(|lane| sum::lesser(new[lane] - old[lane], least[lane])),
-            lanes(|lane| sum::greater(new[lane] - old[lane], greatest[lane])),
-            lanes(|lane| sum::greater(new[lane].abs(), largest[lane])),
-        ];
-    }
-}
-
 impl Change {
     #[inline(always)]
     fn between(old: &[f64], new: &[f64]) -> Self {
-        let (mut changes, (old, new)) = (Changes::NONE, (old.as_chunks::<LANES>(), new.as_chunks::<LANES>()));
-        for i in 0..new.0.len() {
-            changes.see(&old.0[i], &new.0[i]);
+        let (old, new) = (old.as_chunks::<LANES>(), new.as_chunks::<LANES>());
+        let (mut least, mut greatest, mut largest) =
+            ([f64::INFINITY; LANES], [f64::NEG_INFINITY; LANES], [0.0; LANES]);
+        for (old, new) in old.0.iter().zip(new.0) {
+            least = lanes(|lane| sum::lesser(new[lane] - old[lane], least[lane]));
+            greatest = lanes(|lane| sum::greater(new[lane] - old[lane], greatest[lane]));
+            largest = lanes(|lane| sum::greater(new[lane].abs(), largest[lane]));
         }
-        if !new.1.is_empty() {
-            changes.see(old.1, new.1);
-        }
-        let [least, greatest, largest] = &changes.0;
-        Self {
-            least: sum::range(least).0,
-            greatest: sum::greatest(greatest),
-            largest: sum::greatest(largest),
-        }
+        let [least, greatest, largest] = sum::in_order([least, greatest, largest]);
+        let whole = Self {
+            least: sum::range(&least).0,
+            greatest: sum::greatest(&greatest),
+            largest: sum::greatest(&largest),
+        };
+        let one =
+            |(old, new): (&f64, &f64)| Self { least: new - old, greatest: new - old, largest: new.abs() };
+        old.1.iter().zip(new.1).map(one).fold(whole, Self::and)
     }
 
     fn and(self, other: Self) -> Self {
@@ -87,16 +72,59 @@ impl Change {
 pub struct Backup<'a> {
     bellman: Bellman<'a>,
     sliced: Option<Sliced<f64>>,
+    /// The state at each place of the vectors, if that is not their own order.
+    order: Option<Vec<u32>>,
 }
+
+/// Fewer backups than this do not repay a new layout.
+const PASSES_TO_SLICE: usize = 8;
+const PASSES_TO_REORDER: usize = 40;
 
 impl<'a> Backup<'a> {
     /// Prepares for about `passes` backups.
     pub fn new(bellman: Bellman<'a>, passes: usize) -> Self {
-        let sliced = (passes >= 8 && slicing_pays(&bellman)).then(|| {
-            let (states, work) = (bellman.state_count(), bellman.entry_count());
-            Sliced::new(bellman.rows(), states, work, |state| bellman.pairs(state), Some(bellman.rewards()))
-        });
-        Self { bellman, sliced }
+        if passes >= PASSES_TO_SLICE && slicing_pays(&bellman) {
+            return Self::sliced(bellman);
+        }
+        Self { bellman, sliced: None, order: None }
+    }
+
+    fn sliced(bellman: Bellman<'a>) -> Self {
+        let (states, work) = (bellman.state_count(), bellman.entry_count());
+        let sliced =
+            Sliced::new(bellman.rows(), states, work, |state| bellman.pairs(state), Some(bellman.rewards()));
+        Self { bellman, sliced: Some(sliced), order: None }
+    }
+
+    /// Prepares for about `passes` backups under a policy. The vectors must be put [in order](Self::to_own_order).
+    pub fn under(bellman: &'a Bellman, policy: &Policy, passes: usize) -> Self {
+        let mixes = !bellman.is_chain() && policy.positions().is_none();
+        if passes >= PASSES_TO_SLICE && mixes && states_lie_on_diagonals(bellman) {
+            // Sorting onto diagonals merges the pairs' rows as it goes.
+            return Self::sliced(bellman.concatenated(policy));
+        }
+        let chain = bellman.under(policy);
+        let order =
+            (passes >= PASSES_TO_REORDER && slicing_pays(&chain)).then(|| locality::order(chain.rows()));
+        let Some((order, place)) = order.flatten() else { return Self::new(chain, passes) };
+        let (rows, of) = (chain.rows().renumbered(&place), |place: usize| chain.pairs(order[place] as usize));
+        let sliced = Sliced::new(&rows, order.len(), chain.entry_count(), of, Some(chain.rewards()));
+        Self { bellman: chain, sliced: Some(sliced), order: Some(order) }
+    }
+
+    /// Puts one value per state into the order that [`apply`](Self::apply) works in.
+    pub fn to_own_order(&self, values: &mut Vec<f64>) {
+        if let Some(order) = &self.order {
+            *values = order.iter().map(|&state| values[state as usize]).collect();
+        }
+    }
+
+    /// Undoes [`to_own_order`](Self::to_own_order).
+    pub fn to_state_order(&self, values: &mut Vec<f64>) {
+        if let Some(order) = &self.order {
+            let placed = std::mem::replace(values, vec![0.0; order.len()]);
+            order.iter().zip(placed).for_each(|(&state, value)| values[state as usize] = value);
+        }
     }
 
     /// The operator.
@@ -170,19 +198,24 @@ fn best_of_slices(
     values: &mut [f64],
     mut choices: Option<&mut [u32]>,
 ) {
+    let bundles = block.bundles.times(v);
     if block.offsets.len() == values.len().div_ceil(LANES) && choices.is_none() {
-        for (slice, values) in values.chunks_mut(LANES).enumerate() {
-            let (reward, product) = (&block.offsets[slice], block.bundles.multiply(slice, v));
-            store(values, lanes(|lane| reward[lane] + product[lane]));
-        }
-        return;
+        let rewards = &block.offsets[..];
+        return fill(
+            values,
+            #[inline(always)]
+            |slice| {
+                let product = bundles.of(slice);
+                lanes(|lane| rewards[slice][lane] + product[lane])
+            },
+        );
     }
     let mut q = [[0.0; LANES]; MOST_SLICED_PAIRS];
     for (slice, (ends, values)) in block.first_bundle.windows(2).zip(values.chunks_mut(LANES)).enumerate() {
         let q = &mut q[..ends[1] - ends[0]];
         let mut best = [f64::NEG_INFINITY; LANES];
         for ((bundle, reward), q) in (ends[0]..).zip(&block.offsets[ends[0]..ends[1]]).zip(&mut *q) {
-            let product = block.bundles.multiply(bundle, v);
+            let product = bundles.of(bundle);
             *q = lanes(|lane| reward[lane] + product[lane]);
             best = lanes(|lane| sum::greater(q[lane], best[lane]));
         }
@@ -213,7 +246,7 @@ fn slicing_pays(bellman: &Bellman) -> bool {
         return false;
     }
     let (mut padded, mut used) = (0, 0);
-    for first in (0..states - LANES + 1).step_by(LANES * (states / 2048 + 1)) {
+    for first in some_slices(states) {
         let slice = first..first + LANES;
         let depth = slice.clone().map(|state| bellman.pairs(state).len()).max().unwrap_or(0);
         let width = (bellman.pairs_before(first)..bellman.pairs_before(slice.end))
@@ -223,4 +256,25 @@ fn slicing_pays(bellman: &Bellman) -> bool {
         used += bellman.work_before(slice.end) - bellman.work_before(first);
     }
     padded <= 3 * used && (0..states).all(|state| bellman.pairs(state).len() <= MOST_SLICED_PAIRS)
+}
+
+/// Whether nearly every slice has all the rows of its states on few diagonals.
+fn states_lie_on_diagonals(bellman: &Bellman) -> bool {
+    let (states, rows, mut diagonals) = (bellman.state_count(), bellman.rows(), Diagonals::default());
+    if states < 64 * LANES || (0..states).any(|state| rows.entries(bellman.pairs(state)) > 4 * MOST_DIAGONALS)
+    {
+        return false;
+    }
+    let fails = |&first: &usize| {
+        let entries =
+            std::array::from_fn(|lane| rows.end_to_end(bellman.pairs(first + lane)).unwrap_or_default());
+        let width = entries.iter().map(|(next, _)| next.len()).max().unwrap_or(0);
+        !diagonals.gather(first, 2 * width + 1, &entries, states)
+    };
+    some_slices(states).filter(fails).nth(some_slices(states).len() / 16).is_none()
+}
+
+/// The first states of up to 256 whole slices, spread evenly.
+fn some_slices(states: usize) -> impl ExactSizeIterator<Item = usize> {
+    (0..states - LANES + 1).step_by(LANES * (states / 2048 + 1))
 }

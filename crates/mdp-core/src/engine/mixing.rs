@@ -13,15 +13,10 @@ impl Bellman<'_> {
         if let Some(positions) = policy.positions() {
             return self.chosen(|state| self.pairs_before(state) + positions[state] as usize);
         }
-        let states = self.state_count();
-        // Longer sums than these are compensated.
-        let terms =
-            (0..states).map(|state| self.rows.entries(self.pairs(state)).max(self.pairs(state).len())).max();
-        let terms = terms.unwrap_or(0).clamp(2, FEW_ENTRIES);
-        let slack = self.slack + policy.slack() + (terms + 4) as f64 * sum::ROUNDING;
         if !self.merging_pays(policy) {
-            return self.concatenated(policy, slack);
+            return self.concatenated(policy);
         }
+        let (states, slack) = (self.state_count(), self.slack_under(policy));
         let write = |states, writer: &mut Writer| {
             let mut merger = Merger::default();
             for state in states {
@@ -36,6 +31,13 @@ impl Bellman<'_> {
             amplifies: self.amplifies,
             ..Bellman::write(states, (states, self.entry_count() / 2), slack, write).0
         }
+    }
+
+    fn slack_under(&self, policy: &Policy) -> f64 {
+        let terms = |state| self.rows.entries(self.pairs(state)).max(self.pairs(state).len());
+        // Longer sums than these are compensated.
+        let terms = (0..self.state_count()).map(terms).max().unwrap_or(0).clamp(2, FEW_ENTRIES);
+        self.slack + policy.slack() + (terms + 4) as f64 * sum::ROUNDING
     }
 
     /// The operator that keeps one pair of each state.
@@ -97,8 +99,8 @@ impl Bellman<'_> {
     }
 
     /// The chain whose row for a state is all its pairs' rows end to end.
-    fn concatenated(&self, policy: &Policy, slack: f64) -> Bellman<'_> {
-        let states = self.state_count();
+    pub(super) fn concatenated(&self, policy: &Policy) -> Bellman<'_> {
+        let (states, slack) = (self.state_count(), self.slack_under(policy));
         let start = |state| self.rows.entries_before(self.pairs_before(state));
         let (mut reward, mut error, mut leak) = (vec![0.0; states], vec![0.0; states], vec![0.0; states]);
         let output = (&mut reward[..], (&mut error[..], &mut leak[..]));
@@ -176,6 +178,14 @@ impl Merger {
         let (mask, mark, mut count) = (table.len() - 1, state as u32 + 1, 0);
         for (pair, share) in bellman.shares(policy, state).filter(|&(_, share)| share > 0.0) {
             let ((targets, weights), share) = (bellman.rows.raw(pair), share * bellman.rows.factor());
+            // Often an action changes only the rates, and not where they lead.
+            if entries <= FEW_ENTRIES
+                && targets.len() == count
+                && targets.iter().zip(&*next).all(|(a, b)| a == b)
+            {
+                weight.iter_mut().zip(weights).for_each(|(weight, given)| *weight += share * given);
+                continue;
+            }
             for (&target, given) in targets.iter().zip(weights) {
                 // Hashing the distance makes regular models probe alike from state to state.
                 let mut slot = (u64::from(target.wrapping_sub(mark)).wrapping_mul(0x9E37_79B9_7F4A_7C15)

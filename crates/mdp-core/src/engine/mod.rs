@@ -2,8 +2,10 @@
 
 mod backup;
 mod bellman;
+mod diagonals;
 pub mod graph;
 mod kernel;
+mod locality;
 mod lowering;
 mod mixing;
 pub mod parallel;

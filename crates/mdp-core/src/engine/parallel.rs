@@ -126,11 +126,13 @@ pub fn pieces<R: Send>(
     work_before: impl Fn(usize) -> usize + Sync,
     leaf: impl Fn(Range<usize>) -> R + Sync,
 ) -> Vec<R> {
-    let join = |mut low: Vec<R>, high| {
-        low.extend(high);
-        low
-    };
-    reduce(range, work_before, (), |piece, ()| vec![leaf(piece)], join)
+    reduce(range, work_before, (), |piece, ()| vec![leaf(piece)], chained)
+}
+
+/// One list after the other.
+pub fn chained<R>(mut low: Vec<R>, high: Vec<R>) -> Vec<R> {
+    low.extend(high);
+    low
 }
 
 /// Turns counts into offsets: each item becomes the sum of itself and those before it.
@@ -148,4 +150,9 @@ pub fn join<A: Send, B: Send>(
     b: impl FnOnce() -> B + Send,
 ) -> (A, B) {
     if work > GRAIN { rayon::join(a, b) } else { (a(), b()) }
+}
+
+/// Runs `job` on a thread of the pool if `work` is worth sharing, since sharing costs far less from there.
+pub fn inside<R: Send>(work: usize, job: impl FnOnce() -> R + Send) -> R {
+    if work > GRAIN { rayon::scope(|_| job()) } else { job() }
 }

@@ -24,12 +24,18 @@ struct Table<'a> {
 }
 
 impl Table<'_> {
-    /// A pair's own discounts, if they are not implied by its next states.
+    /// The outcomes of a run of pairs.
     #[inline(always)]
-    fn own_gamma(&self, pair: usize) -> &[f64] {
+    fn rows(&self, pairs: &Range<usize>) -> Range<usize> {
+        self.outcomes.first[pairs.start]..self.outcomes.first[pairs.end]
+    }
+
+    /// Some pairs' own discounts, if they are not implied by their next states.
+    #[inline(always)]
+    fn own_gamma(&self, pairs: Range<usize>) -> &[f64] {
         match self.gamma {
-            Signal::PerOutcome(gamma) => &gamma[self.outcomes.of(pair)],
-            Signal::PerPair(gamma) => &gamma[pair..=pair],
+            Signal::PerOutcome(gamma) => &gamma[self.rows(&pairs)],
+            Signal::PerPair(gamma) => &gamma[pairs],
             _ => &[],
         }
     }
@@ -38,19 +44,24 @@ impl Table<'_> {
     fn hash(&self, pair: usize) -> u64 {
         let (Outcomes { next, probability, .. }, row) = (self.outcomes, self.outcomes.of(pair));
         let (ends, middle) = ((next[row.start], next[row.end - 1]), row.start.midpoint(row.end));
-        let gamma = self.own_gamma(pair).first().map_or(0, |gamma| gamma.to_bits());
+        let gamma = self.own_gamma(pair..pair + 1).first().map_or(0, |gamma| gamma.to_bits());
         let sample = probability[row.start].to_bits().rotate_left(32) ^ probability[middle].to_bits();
         FixedState::default().hash_one((ends, sample, gamma))
     }
 
+    /// Whether the `count` pairs from `a` on have the rows of those from `b` on.
     #[inline(always)]
-    fn equal(&self, a: usize, b: usize) -> bool {
-        let (Outcomes { next, probability, .. }, rows) =
-            (self.outcomes, [self.outcomes.of(a), self.outcomes.of(b)]);
-        rows[0].len() == rows[1].len()
-            && same(&next[rows[0].clone()], &next[rows[1].clone()], u64::from)
-                & same(&probability[rows[0].clone()], &probability[rows[1].clone()], f64::to_bits)
-                & same(self.own_gamma(a), self.own_gamma(b), f64::to_bits)
+    fn equal(&self, a: usize, b: usize, count: usize) -> bool {
+        let Outcomes { first, next, probability, .. } = self.outcomes;
+        let (rows_a, rows_b) = (self.rows(&(a..a + count)), self.rows(&(b..b + count)));
+        let mut differing = 0;
+        for (end_a, end_b) in first[a + 1..=a + count].iter().zip(&first[b + 1..=b + count]) {
+            differing |= (end_a - rows_a.start) ^ (end_b - rows_b.start);
+        }
+        differing == 0
+            && same(&next[rows_a.clone()], &next[rows_b.clone()], u64::from)
+            && same(&probability[rows_a], &probability[rows_b], f64::to_bits)
+                & same(self.own_gamma(a..a + count), self.own_gamma(b..b + count), f64::to_bits)
     }
 
     /// Whether a sample has as many repeats as it would if the average row had [`COPIES`].
@@ -65,24 +76,29 @@ impl Table<'_> {
     /// Numbers the distinct rows of some pairs, and returns one pair with each, unless there are too many.
     #[inline(always)]
     fn number(&self, pairs: Range<usize>, stored: &mut [u32]) -> Option<Vec<usize>> {
-        let (mut known, mut examples, most) = (HashMap::default(), Vec::new(), pairs.len() / 3);
-        // What followed each row the last time is the best guess at what follows it now.
-        let (mut last, mut follows) = (0, vec![usize::MAX]);
-        for (pair, stored) in pairs.zip(stored) {
-            if !examples.get(follows[last]).is_some_and(|&example| self.equal(example, pair)) {
-                let slot = known.entry(self.hash(pair)).or_insert(usize::MAX);
-                if !examples.get(*slot).is_some_and(|&example| self.equal(example, pair)) {
-                    *slot = examples.len();
-                    examples.push(pair);
-                    follows.push(usize::MAX);
-                    if examples.len() > most {
-                        return None;
+        let (mut latest, mut examples, most) = (HashMap::default(), Vec::new(), pairs.len() / 3);
+        let mut pair = pairs.start;
+        while pair < pairs.end {
+            let matched = pair;
+            // What followed a row the last time is likely to follow it now, and is still in the cache.
+            if let Some(earlier) = latest.insert(self.hash(pair), pair) {
+                let back = pair - earlier;
+                for count in [16, 4, 1] {
+                    while pair + count <= pairs.end && self.equal(pair - back, pair, count) {
+                        (pair - pairs.start..pair - pairs.start + count)
+                            .for_each(|i| stored[i] = stored[i - back]);
+                        pair += count;
                     }
                 }
-                follows[last] = *slot;
             }
-            last = follows[last];
-            *stored = last as u32;
+            if pair == matched {
+                stored[pair - pairs.start] = examples.len() as u32;
+                examples.push(pair);
+                pair += 1;
+                if examples.len() > most {
+                    return None;
+                }
+            }
         }
         Some(examples)
     }
@@ -119,7 +135,7 @@ pub(super) fn shared(task: &Task) -> Option<(Rows<'_>, Vec<f64>)> {
         return None;
     }
     // The pieces depend on the size alone, as the result must.
-    let (mut stored, piece) = (vec![0; pairs], pairs.div_ceil((pairs >> 19).next_power_of_two().min(8)));
+    let (mut stored, piece) = (vec![0; pairs], pairs.div_ceil((pairs >> 18).next_power_of_two().min(8)));
     let number = |(index, stored): (usize, &mut [u32])| {
         vectorized(
             #[inline(always)]
@@ -133,7 +149,7 @@ pub(super) fn shared(task: &Task) -> Option<(Rows<'_>, Vec<f64>)> {
     let (mut first, mut next, mut weight, mut leak) = (vec![0], Vec::new(), Vec::new(), Vec::new());
     for (&pair, number) in pieces.iter().flatten().zip(&mut across) {
         if let Some(&(_, earlier)) =
-            known.get(&table.hash(pair)).filter(|earlier| table.equal(earlier.0, pair))
+            known.get(&table.hash(pair)).filter(|earlier| table.equal(earlier.0, pair, 1))
         {
             *number = earlier;
             continue;

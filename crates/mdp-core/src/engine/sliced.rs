@@ -6,12 +6,10 @@
 
 use std::ops::Range;
 
+use super::diagonals::Diagonals;
 use super::kernel::{Bundles, LANES, Lanes};
 use super::parallel::{self, Split};
 use super::{Rows, Scalar, vectorized};
-
-/// The most diagonals that a bundle is stored by.
-const MOST_DIAGONALS: usize = 16;
 
 /// Some rows of each state, copied into slices.
 #[derive(Debug)]
@@ -119,14 +117,29 @@ impl<T: Scalar> Sliced<T> {
             vectorized(
                 #[inline(always)]
                 || {
-                    for (slice, out) in product.chunks_mut(LANES).enumerate() {
-                        store(out, block.bundles.multiply(slice, v));
-                    }
+                    let bundles = block.bundles.times(v);
+                    fill(
+                        product,
+                        #[inline(always)]
+                        |slice| bundles.of(slice),
+                    );
                     finish(block.states.clone(), product)
                 },
             )
         };
         self.for_blocks(product, leaf, merge)
+    }
+}
+
+/// Fills each slice of `out`, of which the last may be short.
+#[inline(always)]
+pub(super) fn fill<T: Copy>(out: &mut [T], of_slice: impl Fn(usize) -> Lanes<T>) {
+    let (whole, rest) = out.as_chunks_mut::<LANES>();
+    for (slice, out) in whole.iter_mut().enumerate() {
+        *out = of_slice(slice);
+    }
+    if !rest.is_empty() {
+        store(rest, of_slice(whole.len()));
     }
 }
 
@@ -162,7 +175,7 @@ impl<T: Scalar> Block<T> {
                 let entries =
                     std::array::from_fn(|lane| row(lane).map_or((&[][..], &[][..]), |row| rows.raw(row)));
                 let width = entries.iter().map(|(next, _)| next.len()).max().unwrap_or(0);
-                if diagonals.gather(width, &entries, rows.columns()) {
+                if diagonals.gather(first, 2 * width + 1, &entries, rows.columns()) {
                     diagonals.push_to(&mut bundles, rows.factor());
                 } else {
                     bundles.push_scattered(width, &entries, rows.factor(), room);
@@ -176,79 +189,5 @@ impl<T: Scalar> Block<T> {
             first_bundle.push(first_bundle[first_bundle.len() - 1] + depth);
         }
         Self { states, first_bundle, bundles, offsets }
-    }
-}
-
-/// Sorts a bundle's entries onto diagonals.
-struct Diagonals {
-    count: usize,
-    /// The state that lane 0 of each diagonal reads.
-    starts: [usize; MOST_DIAGONALS],
-    weights: [Lanes<f64>; MOST_DIAGONALS],
-    /// Recent patterns, by their hash.
-    recent: [u32; 1024],
-    /// Failures less successes. A model without diagonals soon stops paying for the search.
-    misses: i32,
-}
-
-impl Default for Diagonals {
-    fn default() -> Self {
-        Self {
-            count: 0,
-            starts: Default::default(),
-            weights: Default::default(),
-            recent: [0; 1024],
-            misses: 0,
-        }
-    }
-}
-
-impl Diagonals {
-    /// Whether the rows lie on few enough diagonals.
-    #[inline(always)]
-    fn gather(&mut self, width: usize, rows: &Lanes<(&[u32], &[f64])>, columns: usize) -> bool {
-        if self.misses > 8 || width > MOST_DIAGONALS {
-            return false;
-        }
-        self.count = 0;
-        self.misses += 1;
-        for (lane, (next, weight)) in rows.iter().enumerate() {
-            for (guess, (&next, weight)) in next.iter().zip(*weight).enumerate() {
-                let start = (next as usize).wrapping_sub(lane);
-                let starts = &self.starts[..self.count];
-                let known = if starts.get(guess) == Some(&start) {
-                    Some(guess)
-                } else {
-                    starts.iter().position(|&s| s == start)
-                };
-                let diagonal = known.unwrap_or(self.count);
-                if known.is_none() {
-                    if diagonal == MOST_DIAGONALS.min(2 * width + 1)
-                        || start > columns
-                        || start + LANES > columns
-                    {
-                        return false;
-                    }
-                    (self.starts[diagonal], self.weights[diagonal]) = (start, [0.0; LANES]);
-                    self.count += 1;
-                }
-                self.weights[diagonal][lane] += weight;
-            }
-        }
-        self.misses -= 2;
-        true
-    }
-
-    #[inline(always)]
-    fn push_to<T: Scalar>(&mut self, bundles: &mut Bundles<T>, factor: f64) {
-        for (&start, weights) in self.starts[..self.count].iter().zip(&self.weights) {
-            let weights = weights.map(|weight| T::nearest(weight * factor));
-            let mixed = weights.iter().fold(0_u64, |hash, weight| hash.rotate_left(7) ^ weight.bits());
-            let slot = &mut self.recent[(mixed.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 54) as usize];
-            if bundles.patterns().get(*slot as usize) != Some(&weights) {
-                *slot = bundles.push_pattern(weights) as u32;
-            }
-            bundles.push_diagonal(start, *slot as usize);
-        }
     }
 }

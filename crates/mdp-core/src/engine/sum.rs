@@ -108,6 +108,12 @@ pub fn is_exactly_zero(products: impl Iterator<Item = (f64, f64)>) -> bool {
     parts.iter().all(|&part| part == 0.0)
 }
 
+/// Lanes that a loop has filled. Without this the compiler lets what is done with them next shuffle the loop's vectors.
+#[inline(always)]
+pub fn in_order<T>(lanes: T) -> T {
+    std::hint::black_box(lanes)
+}
+
 /// The least and the greatest of some numbers, ignoring NaN.
 #[inline(always)]
 pub fn range(values: &[f64]) -> (f64, f64) {

@@ -1,98 +1,21 @@
 //! Policy evaluation by BiCGSTAB, for chains that mix slowly.
 //!
-//! The preconditioner is an incomplete factorisation that changes only the diagonal. Eisenstat's trick then gets
-//! the product with the matrix for free from the two triangular solves.
+//! It works on (I − L)⁻¹ A (I − U)⁻¹, with the [`Triangles`] of A. Eisenstat's trick then gets the product with A for
+//! free from the two triangular solves.
 
+use std::ops::Range;
+
+use mdp_core::engine::parallel::{self, Split};
 use mdp_core::engine::{lanes, sum, vectorized};
 use mdp_core::{Result, Watch};
 
 use super::Correction;
-
-/// The share of the dropped fill that goes back onto the diagonal. Near 1 it keeps the row sums, which is what
-/// makes diffusion converge; at 1 a pivot could vanish.
-const COMPENSATION: f64 = 0.85;
-
-/// One weight of a triangle. Triangles are flat lists, so that solving has no loop per row to mispredict.
-#[derive(Clone, Copy)]
-struct Entry {
-    row: u32,
-    column: u32,
-    weight: f64,
-}
-
-/// With A = I − W scaled by the pivots D, and its triangles L and U: the operator (I − L)⁻¹ A (I − U)⁻¹.
-#[derive(Default)]
-struct Preconditioned {
-    lower: Vec<Entry>,
-    upper: Vec<Entry>,
-    /// A's diagonal, less 2.
-    diagonal: Vec<f64>,
-    pivots: Vec<f64>,
-    scratch: Vec<f64>,
-}
-
-impl Preconditioned {
-    fn factor(&mut self, wanted: &Correction, compensation: f64) {
-        let Self { lower, upper, diagonal, pivots, scratch: kept } = self;
-        lower.clear();
-        upper.clear();
-        [&mut *diagonal, pivots, kept].into_iter().for_each(Vec::clear);
-        for (row, &pair) in wanted.choice.iter().enumerate() {
-            let (lower_start, upper_start, leak) =
-                (lower.len(), upper.len(), wanted.bellman.leak(pair as usize));
-            let (mut back, mut absorbed, mut onward) = (0.0, 0.0, 0.0);
-            for (column, weight) in wanted.bellman.successors(pair as usize) {
-                let entry = Entry { row: row as u32, column: column as u32, weight };
-                if column < row {
-                    (back, absorbed) = (back + weight, absorbed + weight * kept[column]);
-                    lower.push(entry);
-                } else if column > row {
-                    onward += weight;
-                    upper.push(entry);
-                }
-            }
-            let pivot = (leak + onward + absorbed)
-                .max((1.0 - COMPENSATION) * (leak + back + onward))
-                .max(f64::MIN_POSITIVE);
-            for entry in lower[lower_start..].iter_mut().chain(&mut upper[upper_start..]) {
-                entry.weight *=
-                    wanted.units.map_or(1.0, |unit| unit[entry.column as usize] / unit[row]) / pivot;
-            }
-            kept.push(1.0 - compensation * onward / pivot);
-            diagonal.push((leak + back + onward) / pivot - 2.0);
-            pivots.push(pivot);
-        }
-    }
-
-    fn solve_lower(entries: &[Entry], x: &mut [f64]) {
-        entries.iter().for_each(|entry| x[entry.row as usize] += entry.weight * x[entry.column as usize]);
-    }
-
-    fn solve_upper(entries: &[Entry], x: &mut [f64]) {
-        entries
-            .iter()
-            .rev()
-            .for_each(|entry| x[entry.row as usize] += entry.weight * x[entry.column as usize]);
-    }
-
-    #[inline(always)]
-    fn apply(&mut self, x: &[f64], out: &mut [f64]) {
-        let t = &mut self.scratch;
-        t.copy_from_slice(x);
-        Self::solve_upper(&self.upper, t);
-        out.iter_mut()
-            .zip(x)
-            .zip(t.iter().zip(&self.diagonal))
-            .for_each(|((out, x), (t, k))| *out = x + k * t);
-        Self::solve_lower(&self.lower, out);
-        out.iter_mut().zip(&*t).for_each(|(out, t)| *out += t);
-    }
-}
+use super::triangles::{COMPENSATION, Triangles};
 
 #[derive(Default)]
 pub(crate) struct Workspace {
-    operator: Preconditioned,
-    vectors: [Vec<f64>; 7],
+    triangles: Triangles,
+    vectors: [Vec<f64>; 8],
     /// Whether compensation has proved unstable here. Without it the factorisation is always stable.
     plain: bool,
 }
@@ -100,36 +23,49 @@ pub(crate) struct Workspace {
 impl Workspace {
     /// Adds the best correction found to `values`.
     pub(crate) fn correct(&mut self, wanted: &Correction, values: &mut [f64], watch: Watch) -> Result<()> {
-        self.operator.factor(wanted, if self.plain { 0.0 } else { COMPENSATION });
-        let (operator, states) = (&mut self.operator, values.len());
-        for vector in &mut self.vectors {
-            vector.clear();
-            vector.resize(states, 0.0);
-        }
+        self.triangles.factor(wanted, if self.plain { 0.0 } else { COMPENSATION });
+        let (triangles, states) = (&self.triangles, values.len());
+        self.vectors.iter_mut().for_each(|vector| vector.resize(states, 0.0));
         let unit = |state: usize| wanted.units.map_or(1.0, |unit| unit[state]);
         let r = &mut self.vectors[0];
-        (0..states).for_each(|state| r[state] = wanted.steps[state] / unit(state) / operator.pivots[state]);
-        Preconditioned::solve_lower(&operator.lower, r);
+        update(states, &mut r[..], |range, r| {
+            range
+                .zip(r)
+                .for_each(|(state, r)| *r = wanted.steps[state] / (unit(state) * triangles.pivot(state)));
+            []
+        });
+        triangles.solve_lower(r);
         let scale = sum::largest(r);
         if !scale.is_normal() {
             return Ok(());
         }
-        r.iter_mut().for_each(|r| *r /= scale);
-        let vectors = &mut self.vectors;
-        let reached = vectorized(
-            #[inline(always)]
-            || bicgstab(operator, vectors, wanted.reduction.max(1e-13), watch),
-        )?;
+        let reached = bicgstab(triangles, &mut self.vectors, scale, wanted.reduction.max(1e-13), watch)?;
         if reached > wanted.reduction.max(1e-2) && !std::mem::replace(&mut self.plain, true) {
             return self.correct(wanted, values, watch);
         }
         let best = &mut self.vectors[6];
-        Preconditioned::solve_upper(&operator.upper, best);
+        triangles.solve_upper(best);
         if (scale * sum::largest(best)).is_finite() {
             (0..states).for_each(|state| values[state] += best[state] * scale * unit(state));
         }
         Ok(())
     }
+}
+
+/// Works on pieces of some vectors, on all threads, and adds up what the pieces return.
+#[inline(always)]
+fn update<O: Split, const N: usize>(
+    states: usize,
+    output: O,
+    piece: impl Fn(Range<usize>, O) -> [f64; N] + Sync,
+) -> [f64; N] {
+    let leaf = |range, output| {
+        vectorized(
+            #[inline(always)]
+            || piece(range, output),
+        )
+    };
+    parallel::reduce(0..states, |state| 4 * state, output, leaf, |a, b| lanes(|i| a[i] + b[i]))
 }
 
 #[inline(always)]
@@ -138,45 +74,110 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
     for (a, b) in a.0.iter().zip(b.0) {
         sums = lanes(|lane| sums[lane] + a[lane] * b[lane]);
     }
-    sums.iter().sum::<f64>() + a.1.iter().zip(b.1).map(|(a, b)| a * b).sum::<f64>()
+    sum::in_order(sums).iter().sum::<f64>() + a.1.iter().zip(b.1).map(|(a, b)| a * b).sum::<f64>()
 }
 
-/// Solves for the right-hand side in the first vector, and leaves the iterate of least residual in the last.
+/// Writes the operator times `x` to `out`, and returns its dot products with `other` and itself. `upper` must hold a
+/// copy of `x`.
+fn apply(triangles: &Triangles, x: &[f64], upper: &mut [f64], out: &mut [f64], other: &[f64]) -> [f64; 2] {
+    triangles.solve_upper(upper);
+    update(
+        x.len(),
+        &mut *out,
+        #[inline(always)]
+        |range, out| {
+            let (x, upper, diagonal) = (&x[range.clone()], &upper[range.clone()], &triangles.diagonal[range]);
+            for (((out, x), upper), diagonal) in out.iter_mut().zip(x).zip(upper).zip(diagonal) {
+                *out = x + diagonal * upper;
+            }
+            []
+        },
+    );
+    triangles.solve_lower(out);
+    update(
+        x.len(),
+        out,
+        #[inline(always)]
+        |range, out| {
+            for (out, upper) in out.iter_mut().zip(&upper[range.clone()]) {
+                *out += upper;
+            }
+            [dot(out, &other[range]), dot(out, out)]
+        },
+    )
+}
+
+/// Solves for the first vector divided by `scale`, and leaves the iterate of least residual in the seventh.
 /// Returns that residual as a share of the first.
-#[inline(always)]
 fn bicgstab(
-    operator: &mut Preconditioned,
-    [r, shadow, p, v, t, x, best]: &mut [Vec<f64>; 7],
+    triangles: &Triangles,
+    [r, shadow, p, v, t, x, best, upper]: &mut [Vec<f64>; 8],
+    scale: f64,
     reduction: f64,
     watch: Watch,
 ) -> Result<f64> {
-    let initial = dot(r, r);
-    let (mut least, mut since_least) = (initial, 0);
-    // With nothing better, the preconditioner's own answer is still a step forward.
-    best.copy_from_slice(r);
-    let mut rho = 0.0;
+    let states = r.len();
+    let [initial] = update(
+        states,
+        (&mut r[..], (&mut x[..], &mut best[..])),
+        #[inline(always)]
+        |_, (r, (x, best))| {
+            for r in &mut *r {
+                *r /= scale;
+            }
+            x.fill(0.0);
+            // With nothing better, the preconditioner's own answer is still a step forward.
+            best.copy_from_slice(r);
+            [dot(r, r)]
+        },
+    );
+    let (mut least, mut since_least, mut norm, mut rho) = (initial, 0, initial, 0.0);
+    // The iterate goes to `t`, and `x` takes its place, so that keeping the best needs no copy.
+    let mut x_is_best = false;
     for round in 0.. {
         watch.tick("iterating")?;
         if rho == 0.0 {
-            shadow.copy_from_slice(r);
-            p.copy_from_slice(r);
-            rho = dot(r, r);
+            update(states, (&mut shadow[..], (&mut p[..], &mut upper[..])), |range, (shadow, (p, upper))| {
+                [shadow, p, upper].into_iter().for_each(|copy| copy.copy_from_slice(&r[range.clone()]));
+                []
+            });
+            rho = norm;
         }
-        operator.apply(p, v);
-        let alpha = rho / dot(shadow, v);
-        r.iter_mut().zip(&*v).for_each(|(r, v)| *r -= alpha * v);
-        operator.apply(r, t);
-        let omega = Some(dot(t, r) / dot(t, t)).filter(|omega| omega.is_finite()).unwrap_or(0.0);
-        for (((x, r), p), t) in x.iter_mut().zip(&mut *r).zip(&*p).zip(&*t) {
-            *x += alpha * p + omega * *r;
-            *r -= omega * t;
+        let alpha = rho / apply(triangles, p, upper, v, shadow)[0];
+        update(
+            states,
+            (&mut r[..], &mut upper[..]),
+            #[inline(always)]
+            |range, (r, upper)| {
+                for ((r, upper), v) in r.iter_mut().zip(upper).zip(&v[range]) {
+                    *r -= alpha * v;
+                    *upper = *r;
+                }
+                []
+            },
+        );
+        let [along, square] = apply(triangles, r, upper, t, r);
+        let omega = Some(along / square).filter(|omega| omega.is_finite()).unwrap_or(0.0);
+        let next_rho;
+        [norm, next_rho] = update(
+            states,
+            (&mut t[..], &mut r[..]),
+            #[inline(always)]
+            |range, (t, r)| {
+                for (((t, r), x), p) in
+                    t.iter_mut().zip(&mut *r).zip(&x[range.clone()]).zip(&p[range.clone()])
+                {
+                    (*t, *r) = (x + alpha * p + omega * *r, *r - omega * *t);
+                }
+                [dot(r, r), dot(r, &shadow[range])]
+            },
+        );
+        if x_is_best {
+            std::mem::swap(x, best);
         }
-        let (norm, next_rho) = (dot(r, r), dot(shadow, r));
-        since_least += 1;
-        if norm < least {
-            (least, since_least) = (norm, 0);
-            best.copy_from_slice(x);
-        }
+        std::mem::swap(x, t);
+        x_is_best = norm < least;
+        (least, since_least) = if x_is_best { (norm, 0) } else { (least, since_least + 1) };
         if !norm.is_finite()
             || least <= reduction * reduction * initial
             || since_least > 100 + round / 2
@@ -187,7 +188,21 @@ fn bicgstab(
         let beta = next_rho / rho * alpha / omega;
         // Near a breakdown, start again from where the iteration stands.
         rho = if beta.is_finite() && next_rho.abs() > 1e-14 * norm { next_rho } else { 0.0 };
-        p.iter_mut().zip(&*r).zip(&*v).for_each(|((p, r), v)| *p = r + beta * (*p - omega * v));
+        update(
+            states,
+            (&mut p[..], &mut upper[..]),
+            #[inline(always)]
+            |range, (p, upper)| {
+                for (((p, upper), r), v) in p.iter_mut().zip(upper).zip(&r[range.clone()]).zip(&v[range]) {
+                    *p = r + beta * (*p - omega * v);
+                    *upper = *p;
+                }
+                []
+            },
+        );
+    }
+    if x_is_best {
+        std::mem::swap(x, best);
     }
     Ok((least / initial).sqrt())
 }

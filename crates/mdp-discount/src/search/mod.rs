@@ -9,6 +9,7 @@ mod order;
 mod progress;
 mod runs;
 pub(crate) mod sweeps;
+mod triangles;
 
 use std::borrow::Cow;
 

@@ -11,6 +11,7 @@ use parquet::data_type::Int32Type;
 use parquet::errors::{ParquetError, Result};
 use parquet::schema::types::{ColumnDescriptor, Type};
 
+use super::parquet::ROWS_AT_ONCE;
 use super::{Column, Kind};
 
 /// The column, unless it has a null, a label that `push` refuses, or a page in another encoding.
@@ -23,18 +24,27 @@ pub(super) fn read(
     let Page::DictionaryPage { buf, num_values, encoding, is_sorted } = pages.get_next_page().ok()?? else {
         return None;
     };
-    let (mut column, mut rest) = (Column::new(Kind::Label, 0), &buf[..]);
+    let (mut column, mut rest) = (Column::new(Kind::Label, buf.len() / 8), &buf[..]);
     for _ in 0..num_values {
         let length = u32::from_le_bytes(rest.split_off(..4)?.try_into().ok()?);
-        push(&mut column, rest.split_off(..length as usize)?)?;
+        let (window, text) = (rest.first_chunk(), rest.split_off(..length as usize)?);
+        if let Column::Labels(codes, texts) = &mut column
+            && let Some(code) = window.and_then(|window| texts.code_of_short(window, text.len()))
+        {
+            codes.push(code);
+        } else {
+            push(&mut column, text)?;
+        }
     }
     let Column::Labels(codes, texts) = column else { return None };
     let buf = codes.iter().flat_map(|code| code.to_le_bytes()).collect::<Vec<u8>>().into();
     let pages = Swapped { first: Some(Page::DictionaryPage { buf, num_values, encoding, is_sorted }), pages };
     let integers = Arc::new(Type::primitive_type_builder("code", Physical::INT32).build().ok()?);
     let described = ColumnDescriptor::new(integers, described.max_def_level(), 0, described.path().clone());
-    let (mut reader, mut codes) =
-        (ColumnReaderImpl::<Int32Type>::new(described.into(), Box::new(pages)), Vec::new());
+    let (mut reader, mut codes) = (
+        ColumnReaderImpl::<Int32Type>::new(described.into(), Box::new(pages)),
+        Vec::with_capacity(rows.min(ROWS_AT_ONCE)),
+    );
     let mut levels = Vec::new();
     while codes.len() <= rows && reader.read_records(1 << 14, Some(&mut levels), None, &mut codes).ok()?.0 > 0
     {

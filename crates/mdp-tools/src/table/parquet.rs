@@ -17,7 +17,7 @@ use super::{Batch, Column, Header, Kind, Schema};
 use crate::error::{MAX_FAULTS, shown};
 use crate::{Error, Result, source};
 
-const ROWS_AT_ONCE: usize = 1 << 20;
+pub(super) const ROWS_AT_ONCE: usize = 1 << 20;
 
 pub(super) struct Reader {
     path: PathBuf,

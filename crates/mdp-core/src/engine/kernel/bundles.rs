@@ -101,13 +101,39 @@ impl<T: Scalar> Bundles<T> {
         self.ends.push(BundleEnd { diagonals: self.diagonals.len(), scattered: self.scattered.len() });
     }
 
-    /// The rows of a bundle times `v`.
+    /// The bundles, ready to be multiplied by `v`.
     #[inline(always)]
-    pub(in crate::engine) fn multiply(&self, bundle: usize, v: &[T]) -> Lanes<T> {
+    pub(in crate::engine) fn times<'a>(&'a self, v: &'a [T]) -> Product<'a, T> {
         assert_eq!(v.len(), self.columns);
-        let (start, end) = (self.ends[bundle], self.ends[bundle + 1]);
+        let Self { ends, diagonals, patterns, scattered, .. } = self;
+        Product { ends, diagonals, patterns, scattered, v }
+    }
+}
+
+/// Some [`Bundles`] and a vector of their length, as plain slices that can stay in registers.
+#[derive(Clone, Copy)]
+pub(in crate::engine) struct Product<'a, T> {
+    ends: &'a [BundleEnd],
+    diagonals: &'a [(u32, u32)],
+    patterns: &'a [Lanes<T>],
+    scattered: &'a [(Lanes<u32>, Lanes<T>)],
+    v: &'a [T],
+}
+
+impl<T: Scalar> Product<'_, T> {
+    /// The rows of a bundle times the vector.
+    #[inline(always)]
+    pub(in crate::engine) fn of(self, bundle: usize) -> Lanes<T> {
+        let (end, start, v) = (self.ends[bundle + 1], self.ends[bundle], self.v);
+        // SAFETY: each end was the length of these lists at the time, and they only grow.
+        let (diagonals, scattered) = unsafe {
+            (
+                self.diagonals.get_unchecked(start.diagonals..end.diagonals),
+                self.scattered.get_unchecked(start.scattered..end.scattered),
+            )
+        };
         let mut sums = [T::default(); LANES];
-        for &(first_state, pattern) in &self.diagonals[start.diagonals..end.diagonals] {
+        for &(first_state, pattern) in diagonals {
             // SAFETY: `push_diagonal` checked both, and `patterns` only grows.
             let (weights, values) = unsafe {
                 (
@@ -117,11 +143,11 @@ impl<T: Scalar> Bundles<T> {
             };
             sums = lanes(|lane| sums[lane] + weights[lane] * values[lane]);
         }
-        for (i, (next, weights)) in self.scattered[start.scattered..end.scattered].iter().enumerate() {
-            let ahead = start.scattered + i + AHEAD / LANES;
-            prefetch(&self.scattered, ahead);
+        for (i, (next, weights)) in scattered.iter().enumerate() {
+            prefetch(scattered, i + AHEAD / LANES);
             if size_of::<T>() > 4 {
-                prefetch(self.scattered.get(ahead).map_or(&[][..], |column| &column.1), LANES / 2);
+                // Such a column is longer than a cache line.
+                prefetch(weights, 3 * AHEAD / 2 + LANES / 2);
             }
             // SAFETY: `push_scattered` and `replace` checked every index before it became visible.
             let values: Lanes<T> = lanes(|lane| unsafe { *v.get_unchecked(next[lane] as usize) });

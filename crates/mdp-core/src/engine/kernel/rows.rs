@@ -82,6 +82,12 @@ impl<'a> Rows<'a> {
         Rows { weight: weight.into(), factor: 1.0, ..self.view() }
     }
 
+    /// The same rows with each column moved to its `place`.
+    pub(in crate::engine) fn renumbered(&self, place: &[u32]) -> Rows<'_> {
+        assert!(place.iter().all(|&place| (place as usize) < self.columns));
+        Rows { next: self.next.iter().map(|&next| place[next as usize]).collect(), ..self.view() }
+    }
+
     /// Sets the weights of some rows to 0.
     pub(in crate::engine) fn clear(&mut self, rows: Range<usize>) {
         assert!(self.repeats.is_none());
