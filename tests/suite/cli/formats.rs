@@ -110,3 +110,26 @@ fn an_absorbing_goal_can_still_be_reached_after_conversion() {
     folder.json("convert lake.json --to constant --gamma 1 --start 0 -o lake.drn");
     assert_eq!(folder.number("solve lake.drn --reach 1", "/return"), 0.75);
 }
+
+#[test]
+fn a_folder_of_parts_is_one_table() {
+    let header = "state,action,next_state,probability,reward\n";
+    let folder =
+        Folder::with(&[("whole.csv", super::INVEST), ("one.csv", &format!("{header}x,cash,x,1,1\n"))]);
+    std::fs::create_dir_all(folder.path("m.parquet/day=2")).unwrap();
+    folder.json("convert one.csv -o m.parquet/a.parquet");
+    folder.write("m.parquet/_SUCCESS", "");
+    folder.write("m.parquet/day=2/b.csv", format!("{header}x,invest,y,1,0\ny,cash,y,1,1.75\n"));
+    assert_eq!(answer(&folder, "m.parquet"), answer(&folder, "whole.csv"));
+
+    let refusal = |command| Some(folder.run(command)).filter(|run| run.0 == 2).unwrap().2;
+    assert!(refusal("convert m.parquet -o m.parquet/a.parquet").contains("also an input"));
+    folder.write("m.parquet/e.csv", format!("{header}y,rest,y,0.5,0\n"));
+    assert!(refusal("check m.parquet").contains("e.csv, line 2"));
+    folder.write("m.parquet/e.csv", "state,action,next_state,probability\ny,rest,y,1\n");
+    assert!(refusal("check m.parquet").contains("differ from those of"));
+    std::fs::create_dir(folder.path("m.parquet/done=true")).unwrap();
+    for command in ["check m.parquet", "learn m.parquet -o out.csv"] {
+        assert!(refusal(command).contains("partitioned by \"done\""), "{}", refusal(command));
+    }
+}

@@ -60,7 +60,7 @@ impl LogArgs {
     pub(super) fn check_output(&self, session: &Session, output: &Path, start: Option<&str>) -> Result<()> {
         session.check_model_output(
             output,
-            crate::log::files(&self.logs)?.iter().map(|path| Some(&**path)).chain([start.map(Path::new)]),
+            self.logs.iter().map(|path| Some(&**path)).chain([start.map(Path::new)]),
         )
     }
 }

@@ -17,6 +17,7 @@ use super::progress::Display;
 use super::stop::Stopper;
 use crate::error::{listed, lookalikes, printable};
 use crate::report::Page;
+use crate::table::{Schema, parts};
 use crate::write::{Destination, Format};
 use crate::{Error, Model, ReadOptions, Result};
 
@@ -236,8 +237,9 @@ impl Session {
 
 fn check_distinct<'a>(output: &Path, inputs: impl IntoIterator<Item = Option<&'a Path>>) -> Result<()> {
     let target = output.canonicalize().ok();
-    let is_target = |input: &Path| crate::source::without_sheet(input).0.canonicalize().ok() == target;
-    if target.is_some() && inputs.into_iter().flatten().any(is_target) {
+    let is_target = |input: PathBuf| crate::source::without_sheet(&input).0.canonicalize().ok() == target;
+    let files = |input| parts(input, &Schema::default()).unwrap_or_default();
+    if target.is_some() && inputs.into_iter().flatten().flat_map(files).any(is_target) {
         return Err(Error::in_file(
             output,
             "this is also an input, and would be overwritten; choose another output",

@@ -9,7 +9,6 @@ use encoding_rs::Encoding;
 pub use episodes::Log;
 use mdp_core::{Counts, Estimator, Experience, Labels, Support};
 use rayon::prelude::*;
-pub(crate) use scan::files;
 
 use self::scan::Scanned;
 use crate::error::listed;

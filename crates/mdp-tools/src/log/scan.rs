@@ -7,8 +7,8 @@ use mdp_core::Experience;
 use super::LogOptions;
 use crate::error::{listed, quoted, suggestion};
 use crate::table::fields::{ACTION, COUNT, NEXT_STATE, REWARD, STATE, TERMINATED};
-use crate::table::{Dictionary, Field, Kind, Schema, Table};
-use crate::{Error, Result, source};
+use crate::table::{Dictionary, Field, Kind, Schema, Table, parts};
+use crate::{Error, Result};
 
 const FIELDS: [Field; 8] = [
     STATE,
@@ -48,48 +48,6 @@ pub(super) struct Scanned {
     pub(super) ignored: Vec<String>,
 }
 
-/// The files named, with a folder standing for the tables in and below it, in order of name.
-pub(crate) fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    fn collect(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<()> {
-        let entries = std::fs::read_dir(folder)
-            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>, _>>());
-        let mut entries = entries.map_err(|error| source::unreadable(folder, error))?;
-        entries.sort();
-        for path in entries {
-            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            if name
-                .split_once('=')
-                .is_some_and(|(column, _)| FIELDS.iter().any(|field| field.name.eq_ignore_ascii_case(column)))
-            {
-                return Err(Error::in_file(
-                    &path,
-                    "the log is partitioned by a column that is needed, so its files lack it; write it without partitioning on that column",
-                ));
-            } else if name.starts_with(['.', '_']) {
-                continue;
-            } else if path.is_dir() && depth < 16 {
-                collect(&path, depth + 1, found)?;
-            } else if ["parquet", "pq", "csv", "tsv"].contains(&source::extension(&path).as_str()) {
-                found.push(path);
-            }
-        }
-        Ok(())
-    }
-    let mut found = Vec::new();
-    for path in paths {
-        let before = found.len();
-        if path.is_dir() {
-            collect(path, 0, &mut found)?
-        } else {
-            found.push(path.clone())
-        }
-        if found.len() == before {
-            return Err(Error::in_file(path, "this folder has no .parquet, .csv or .tsv files"));
-        }
-    }
-    Ok(found)
-}
-
 /// Shows `each` every transition. It may refuse one, and the message then gets the file and line.
 pub(super) fn scan(
     paths: &[PathBuf],
@@ -111,7 +69,9 @@ pub(super) fn scan(
         ..Scanned::default()
     };
     let (mut first_columns, mut linker) = (None, Linker::default());
-    for (file, path) in files(paths)?.iter().enumerate() {
+    let whole = Schema { fields: &FIELDS, renamed: &options.columns, ..Schema::default() };
+    let files = paths.iter().map(|path| parts(path, &whole)).collect::<Result<Vec<_>>>()?.concat();
+    for (file, path) in files.iter().enumerate() {
         // Episodes' names would take memory by the row, so they are read only where they are needed.
         let has_next = [STATE, NEXT_STATE];
         let skip_episodes = !with_episodes
@@ -178,7 +138,7 @@ impl Linker {
             let needs = "without one, next states come from consecutive rows, which needs an episode, terminated or truncated column and no count";
             return Err(Error::input(format!(
                 "{}: there is no next_state column among those read, and {} were not; {needs}; to name a column, pass --column FIELD=NAME",
-                table.lines.file(),
+                table.lines.file().display(),
                 listed(&table.header.ignored)
             )));
         }

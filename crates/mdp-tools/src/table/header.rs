@@ -168,6 +168,22 @@ impl Schema<'_> {
         }
     }
 
+    /// What a column is read as, if it is one of the [`Extra`] ones.
+    fn extra_name(&self, name: &str) -> Option<String> {
+        match (self.extra, name.split_at_checked("reward_".len())) {
+            (Extra::Rewards, Some((start, rest))) if plain(start) == "reward" && !rest.is_empty() => {
+                Some(format!("reward_{}", rest.trim()))
+            }
+            (Extra::All, _) => Some(name.into()),
+            _ => None,
+        }
+    }
+
+    /// Whether a column of this name would be read.
+    pub(super) fn reads(&self, name: &str) -> bool {
+        self.likeness(&[name.into()]).1 > 0 || self.extra_name(name).is_some()
+    }
+
     /// How much a row looks like the header: whether it has every required field, and how many fields it has.
     pub(crate) fn likeness(&self, names: &[String]) -> (bool, usize) {
         let names: Vec<String> = names.iter().map(|name| plain(name)).collect();
@@ -227,15 +243,9 @@ impl Schema<'_> {
             {
                 continue;
             }
-            let extra = match (self.extra, name.split_at_checked("reward_".len())) {
-                (Extra::Rewards, Some((start, rest))) if plain(start) == "reward" && !rest.is_empty() => {
-                    format!("reward_{}", rest.trim())
-                }
-                (Extra::All, _) => name.clone(),
-                _ => {
-                    ignored.push(name.clone());
-                    continue;
-                }
+            let Some(extra) = self.extra_name(name) else {
+                ignored.push(name.clone());
+                continue;
             };
             if !extras.insert(extra.clone()) {
                 return Err(format!("two columns are named {}; rename one", quoted(name)));
@@ -262,6 +272,11 @@ impl Schema<'_> {
 impl Header {
     pub(crate) fn has(&self, name: &str) -> bool {
         self.bound.iter().any(|bound| bound.name == name)
+    }
+
+    /// The names of the columns that are read.
+    pub(super) fn names(&self) -> Vec<&str> {
+        self.bound.iter().map(|bound| &*bound.name).collect()
     }
 
     /// The names of the [`Extra`] columns.

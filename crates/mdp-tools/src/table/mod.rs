@@ -5,6 +5,7 @@ mod coded;
 mod dictionary;
 mod header;
 mod parquet;
+mod parts;
 mod plain;
 mod text;
 mod workbook;
@@ -15,8 +16,9 @@ use dictionary::Texts;
 pub(crate) use dictionary::{BLANK, Dictionary, checked_labels, composed};
 use encoding_rs::Encoding;
 pub(crate) use header::{Extra, Field, Header, Kind, Schema, fields};
+pub(crate) use parts::parts;
 
-use crate::error::Faults;
+use crate::error::{Faults, listed};
 use crate::{Error, Result, source};
 
 /// The cells of one column.
@@ -74,12 +76,11 @@ pub(crate) struct Batch {
     faults: Vec<(usize, String)>,
 }
 
-/// Where each row of a table is in its file.
+/// Where each row of a table is in its files.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Lines {
-    path: PathBuf,
-    /// What the file is divided into: lines or rows.
-    unit: &'static str,
+    /// Each file's first row, its path, and what it is divided into: lines or rows.
+    files: Vec<(usize, PathBuf, &'static str)>,
     jumps: Vec<(usize, usize)>,
 }
 
@@ -87,15 +88,18 @@ impl Lines {
     /// The file and line of a row.
     pub(crate) fn place(&self, row: usize) -> String {
         let (known, line) = self.jumps[self.jumps.partition_point(|jump| jump.0 <= row) - 1];
-        self.of_line(line + (row - known))
+        self.of_line(row, line + (row - known))
     }
 
-    pub(crate) fn file(&self) -> impl std::fmt::Display {
-        self.path.display()
+    /// The file that is being read.
+    pub(crate) fn file(&self) -> &Path {
+        &self.files[self.files.len() - 1].1
     }
 
-    fn of_line(&self, line: usize) -> String {
-        format!("{}, {} {line}", self.path.display(), self.unit)
+    /// A line of the file that has `row`.
+    fn of_line(&self, row: usize, line: usize) -> String {
+        let (_, path, unit) = &self.files[self.files.partition_point(|file| file.0 <= row) - 1];
+        format!("{}, {unit} {line}", path.display())
     }
 }
 
@@ -110,8 +114,6 @@ pub(crate) struct Table {
     pub(crate) faults: Faults,
     columns: Vec<Option<Column>>,
 }
-
-type Consumer<'a> = &'a mut (dyn FnMut(&mut Table) -> Result<()> + Send);
 
 enum Reader {
     Text(text::Reader),
@@ -138,85 +140,105 @@ impl Reader {
 impl Table {
     /// Whether a file's header has what a schema requires.
     pub(crate) fn fits(path: &Path, schema: &Schema, encoding: Option<&'static Encoding>) -> bool {
-        Reader::open(path, schema, encoding).is_ok()
+        parts(path, schema).is_ok_and(|parts| Reader::open(&parts[0], schema, encoding).is_ok())
     }
 
-    /// Reads a whole table, which must have rows.
+    /// Reads a whole table, which must have rows, from a file or a folder of parts.
     pub(crate) fn read(path: &Path, schema: &Schema, encoding: Option<&'static Encoding>) -> Result<Self> {
-        let table = Self::fill(path, schema, encoding, Dictionary::default(), None)?;
-        if table.rows == 0 && table.faults.is_empty() {
-            return Err(Error::in_file(path, "there are no rows below the header"));
+        let (parts, mut whole) = (parts(path, schema)?, None);
+        for part in &parts {
+            let (reader, header) = Reader::open(part, schema, encoding)?;
+            let table = whole.get_or_insert_with(|| Self::new(header.clone(), Dictionary::default()));
+            if header.names() != table.header.names() {
+                let (own, first) = (listed(header.names()), parts[0].display());
+                return Err(Error::in_file(
+                    part,
+                    format_args!(
+                        "its columns {own} differ from those of {first}; the files of a folder are read as one table"
+                    ),
+                ));
+            }
+            table.reserve(&reader);
+            table.fill(part, reader, &header, |_| Ok(()))?;
         }
-        Ok(table)
+        whole
+            .filter(|table| table.rows > 0 || !table.faults.is_empty())
+            .ok_or_else(|| Error::in_file(path, "there are no rows below the header"))
     }
 
-    /// Reads a table a few batches at a time, and lets `consume` [`clear`](Self::clear) the rows away as they come.
+    /// Reads a file a few batches at a time, and lets `consume` [`clear`](Self::clear) the rows away as they come.
     pub(crate) fn stream(
         path: &Path,
         schema: &Schema,
         encoding: Option<&'static Encoding>,
         dictionary: Dictionary,
-        mut consume: impl FnMut(&mut Self) -> Result<()> + Send,
+        consume: impl FnMut(&mut Self) -> Result<()> + Send,
     ) -> Result<Self> {
-        Self::fill(path, schema, encoding, dictionary, Some(&mut consume))
+        let (reader, header) = Reader::open(path, schema, encoding)?;
+        let mut table = Self::new(header.clone(), dictionary);
+        table.fill(path, reader, &header, consume)?;
+        Ok(table)
     }
 
-    fn fill(
-        path: &Path,
-        schema: &Schema,
-        encoding: Option<&'static Encoding>,
-        dictionary: Dictionary,
-        mut consume: Option<Consumer>,
-    ) -> Result<Self> {
-        let (mut reader, header) = Reader::open(path, schema, encoding)?;
-        let unit = if let Reader::Text(_) = reader { "line" } else { "row" };
-        let columns = header.bound.iter().map(|bound| Some(Column::new(bound.kind, 0))).collect();
-        let lines = Lines { path: path.into(), unit, jumps: Vec::new() };
-        let mut table =
-            Self { header: header.clone(), rows: 0, dictionary, lines, faults: Faults::default(), columns };
-        if let (Reader::Parquet(reader), None) = (&reader, &consume) {
-            // Only address space is taken, so a count that is wrong costs nothing.
-            for column in table.columns.iter_mut().flatten() {
-                _ = match column {
-                    Column::Labels(codes, _) => codes.try_reserve(reader.rows()),
-                    Column::Numbers(numbers) => numbers.try_reserve(reader.rows()),
-                    Column::Flags(flags) => flags.try_reserve(reader.rows()),
-                };
-            }
+    fn new(header: Header, dictionary: Dictionary) -> Self {
+        let (rows, lines, faults, columns) = Default::default();
+        let mut table = Self { header, rows, dictionary, lines, faults, columns };
+        table.clear();
+        table
+    }
+
+    /// Only address space is taken, so a count of rows that is wrong costs nothing.
+    fn reserve(&mut self, reader: &Reader) {
+        let Reader::Parquet(reader) = reader else { return };
+        for column in self.columns.iter_mut().flatten() {
+            _ = match column {
+                Column::Labels(codes, _) => codes.try_reserve(reader.rows()),
+                Column::Numbers(numbers) => numbers.try_reserve(reader.rows()),
+                Column::Flags(flags) => flags.try_reserve(reader.rows()),
+            };
         }
-        consume.as_mut().map_or(Ok(()), |consume| consume(&mut table))?;
+    }
+
+    /// Adds a file's rows, and shows `consume` the table before the first batch and after each.
+    fn fill(
+        &mut self,
+        path: &Path,
+        mut reader: Reader,
+        header: &Header,
+        mut consume: impl FnMut(&mut Self) -> Result<()> + Send,
+    ) -> Result<()> {
+        let unit = if let Reader::Text(_) = reader { "line" } else { "row" };
+        self.lines.files.push((self.rows, path.into(), unit));
+        consume(self)?;
         let mut parsed = Vec::new();
         loop {
             let read = || match &mut reader {
-                Reader::Text(reader) => reader.next_batches(&header),
-                Reader::Parquet(reader) => reader.next_batches(&header),
+                Reader::Text(reader) => reader.next_batches(header),
+                Reader::Parquet(reader) => reader.next_batches(header),
             };
             let (next, consumed) = rayon::join(read, || {
                 // A streamed table takes one batch at a time, which it need not copy.
-                parsed.drain(..).try_for_each(|batch| {
-                    table.append(batch)?;
-                    consume.as_mut().map_or(Ok(()), |consume| consume(&mut table))
-                })
+                parsed.drain(..).try_for_each(|batch| self.append(batch).and_then(|()| consume(self)))
             });
             consumed?;
-            if table.faults.is_full() {
-                table.faults.add(String::new);
-                table.faults.check()?;
+            if self.faults.is_full() {
+                self.faults.add(String::new);
+                self.faults.check()?;
             }
             parsed = next?;
             if parsed.is_empty() {
-                return Ok(table);
+                return Ok(());
             }
         }
     }
 
     fn append(&mut self, batch: Batch) -> Result<()> {
         for (line, fault) in batch.faults {
-            self.faults.add(|| format!("{}{fault}", self.lines.of_line(line)));
+            self.faults.add(|| format!("{}{fault}", self.lines.of_line(self.rows, line)));
         }
         self.lines.jumps.extend(batch.lines.iter().map(|&(row, line)| (self.rows + row, line)));
         self.rows += batch.rows;
-        let full = |_| Error::in_file(&self.lines.path, "the table does not fit in memory");
+        let full = |_| Error::in_file(self.lines.file(), "the table does not fit in memory");
         for (whole, part) in self.columns.iter_mut().flatten().zip(batch.columns) {
             match (whole, part) {
                 (Column::Labels(codes, _), Column::Labels(mut new, dictionary)) => {
