@@ -110,6 +110,22 @@ fn labels_stay_text_in_a_spreadsheet_and_read_back() {
 }
 
 #[test]
+fn labels_that_start_with_a_space_survive_a_workbook() {
+    let rows = ["a", "' a", "'\u{a0}a", "'' a", "''=a", "'=a"]
+        .iter()
+        .zip(0..)
+        .map(|(label, reward)| format!("{label},{label},1,{reward}\n"));
+    let folder = Folder::with(&[(
+        "m.csv",
+        &format!("state,next_state,probability,reward\n{}", rows.collect::<String>()),
+    )]);
+    folder.json("convert m.csv -o m.xlsx");
+    let values = |model| folder.json(&format!("eval {model} --gamma 0"))["values"].clone();
+    assert_eq!(values("m.xlsx"), values("m.csv"));
+    assert_eq!(values("m.xlsx").as_object().unwrap().len(), 6);
+}
+
+#[test]
 fn states_are_in_numeric_order_or_that_of_first_appearance() {
     let order = |rows: &str| {
         let json = Folder::with(&[("m.csv", &format!("state,next_state,probability,reward\n{rows}"))])

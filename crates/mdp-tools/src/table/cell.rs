@@ -105,7 +105,12 @@ pub(crate) fn flag(text: &[u8]) -> Result<bool, String> {
 fn needs_guard(text: &str) -> bool {
     let bare = text.trim_start_matches('\'');
     let is_number = || bare.bytes().any(|byte| byte.is_ascii_digit()) && bare.parse::<f64>().is_ok();
-    bare.starts_with(char::is_whitespace) || (bare.starts_with(['=', '+', '-', '@']) && !is_number())
+    seems_padded(text) || (bare.starts_with(['=', '+', '-', '@']) && !is_number())
+}
+
+/// Whether a label starts with a space, behind any apostrophes. In a workbook only such a label is guarded.
+pub(crate) fn seems_padded(text: &str) -> bool {
+    text.trim_start_matches('\'').starts_with(char::is_whitespace)
 }
 
 /// A label as a cell. A leading apostrophe keeps text such as `=1+1` from becoming a formula.

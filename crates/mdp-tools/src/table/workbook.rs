@@ -74,7 +74,12 @@ fn as_text(book: &mut Xlsx<BufReader<std::fs::File>>, sheet: &str, length: u64) 
         let quote = |text: &str| {
             format!(
                 "\"{}\"",
-                if text.starts_with('\'') { cell::guarded(text) } else { text.into() }.replace('"', "\"\"")
+                if text.starts_with('\'') && !cell::seems_padded(text) {
+                    cell::guarded(text)
+                } else {
+                    text.into()
+                }
+                .replace('"', "\"\"")
             )
         };
         let value = match cell.get_value() {

@@ -4,6 +4,7 @@ use mdp_core::Label;
 use rust_xlsxwriter::{Workbook, Worksheet, XlsxError};
 
 use super::{Cells, Sheet, Sink};
+use crate::table::cell::{guarded, seems_padded};
 
 pub(super) struct Writer {
     sink: Sink,
@@ -28,6 +29,9 @@ impl Writer {
                     Cells::Labels(label, _) => match label(row) {
                         Some(Label::Integer(number)) if number.unsigned_abs() < 1 << 49 => {
                             self.sheet.write_number(line, column, number as f64)
+                        }
+                        Some(Label::Text(text)) if seems_padded(text) => {
+                            self.sheet.write_string(line, column, guarded(text))
                         }
                         Some(label) => self.sheet.write_string(line, column, label.to_string()),
                         None => continue,
