@@ -1,6 +1,9 @@
 //! Gain and bias against all deterministic policies in fractions.
 
-use mdp_core::{Policy, Sense, Task};
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use mdp_core::{Policy, Sense, Task, Watch};
 use mdp_discount::Solver;
 use num_traits::ToPrimitive;
 use rayon::prelude::*;
@@ -82,4 +85,56 @@ fn a_long_queue_has_its_closed_form_gain() {
 fn a_long_cycle_is_periodic_and_has_a_gain() {
     let task = Lists::from_fn(1000, 1, |s, _| [((s + 1) % 1000, 1.0, s as f64, 1.0)]).task();
     assert_close(Solver::new().solve_average(&task).unwrap().values(), &[499.5; 1000], 1e-6);
+}
+
+/// Iteration alone takes a number of passes that grows with the length of the walk.
+#[test]
+fn a_long_walk_is_solved_in_few_passes() {
+    let n = 5000;
+    let reward = |s: usize| (s as f64).sin() + s as f64 / n as f64;
+    let task = Lists::from_fn(n, 1, |s, _| {
+        [(s + 1).min(n - 1), s.saturating_sub(1)].map(|next| (next, 0.5, reward(s), 1.0))
+    })
+    .task();
+    let passes = AtomicUsize::new(0);
+    let count = |_| {
+        if passes.fetch_add(1, Ordering::Relaxed) < 10_000 {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
+    };
+    let solver = Solver::new().watch(Watch::new(&count));
+    let found = solver.solve_average(&task).unwrap();
+    assert_close(found.values(), &vec![(0..n).map(reward).sum::<f64>() / n as f64; n], 1e-9);
+    // At the wall, h(0) = r − g + (h(0) + h(1)) / 2.
+    let bias = solver.bias(&found).unwrap();
+    assert_close(
+        &[bias.value(0) - bias.value(1)],
+        &[2.0 * (reward(0) - found.value(0))],
+        2.0 * bias.error_bound() + 1e-8,
+    );
+}
+
+/// Mass gathers at first in each well, but the shallow ones drain for good.
+#[test]
+fn the_bias_of_a_slope_with_wells_is_found() {
+    let n = 3000;
+    let down = |s: usize| match s {
+        _ if s % 300 >= 290 => 0.4,
+        ..300 => 0.55,
+        _ => 0.7,
+    };
+    let task = Lists::from_fn(n, 1, |s, _| {
+        let reward = (s as f64).sin();
+        [(s.saturating_sub(1), down(s), reward, 1.0), ((s + 1).min(n - 1), 1.0 - down(s), reward, 1.0)]
+    })
+    .task();
+    let found = Solver::new().solve_average(&task).unwrap();
+    let bias = Solver::new().bias(&found).unwrap();
+    for s in 1..n - 1 {
+        let onward = down(s) * bias.value(s - 1) + (1.0 - down(s)) * bias.value(s + 1);
+        let error = 2.0 * bias.error_bound() + 1e-8;
+        assert_close(&[bias.value(s)], &[(s as f64).sin() - found.value(s) + onward], error);
+    }
 }

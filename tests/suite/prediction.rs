@@ -198,6 +198,22 @@ fn large_nearly_decomposable_and_drifting_chains_have_their_stationary_distribut
 }
 
 #[test]
+fn loosely_joined_halves_that_are_too_dense_to_factor_have_their_stationary_distribution() {
+    let (half, mut random) = (20_000, generator(0));
+    let onward: Vec<[usize; 3]> =
+        (0..2 * half).map(|_| [(); 3].map(|()| random.random_range(0..half))).collect();
+    let halves = Dynamics::from_fn(2 * half, 1, |s, _| {
+        let (own, leaving, [a, b, c]) = (s / half * half, [1e-3, 3e-3][s / half], onward[s]);
+        let staying = (1.0 - leaving) / 3.0;
+        [(own + (s + 1) % half, staying), (own + a, staying), (own + b, staying), (half - own + c, leaving)]
+    })
+    .unwrap();
+    let (task, policy) = (Task::new(&halves).build().unwrap(), Policy::uniform(&halves));
+    let stationary = Prediction::new(&task, &policy).stationary().unwrap();
+    assert_close(&[stationary.values()[..half].iter().sum()], &[0.75], 1e-8);
+}
+
+#[test]
 fn each_assumption_has_a_witness() {
     let dynamics = Dynamics::from_outcomes([
         (0, 0, 1, 0.25),
@@ -248,6 +264,25 @@ fn dependent_features_get_the_solution_of_least_norm() {
         1e-9,
     );
     assert!(dependent.rank == 2 && !dependent.stable && dependent.least_real_part > 0.0);
+}
+
+/// A constant is the sum of the groups' indicators, so adding it changes no fit, and the weights avoid that sum.
+#[test]
+fn a_constant_beside_groups_changes_no_fit() {
+    for seed in 0..200 {
+        let case = small(seed);
+        let member =
+            |state: usize, group: usize| f64::from(group == 3 || (state + seed as usize) % 3 == group);
+        let [groups, with_constant] = [3, 4].map(|count| {
+            let features = Features::from_fn(5, count, member).unwrap();
+            let point = case.prediction().analyze(Some(&features)).unwrap().emphasis.fixed_point.unwrap();
+            let weights = point.weights.unwrap();
+            (features.values(&weights), weights, point.rank)
+        });
+        assert_close(&groups.0, &with_constant.0, 1e-8);
+        assert_close(&[with_constant.1[..3].iter().sum()], &with_constant.1[3..], 1e-8);
+        assert_eq!((groups.2, with_constant.2), (3, 3));
+    }
 }
 
 #[test]

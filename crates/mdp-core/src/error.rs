@@ -172,6 +172,12 @@ pub enum Error {
         /// The bound asked for.
         tolerance: f64,
     },
+    /// An iterative estimate did not reach its accuracy.
+    #[error("the computation of {what} did not converge")]
+    NotConverged {
+        /// What was being estimated.
+        what: &'static str,
+    },
     /// Rewards that go on for ever at γ = 1 have a long-run mean of zero, or of a sign that rounding hides.
     #[error(
         "state {state}: the total reward does not exist, since rewards there can go on for ever with a long-run mean of zero"
@@ -256,6 +262,7 @@ impl Error {
             self,
             Self::Overflow
                 | Self::NotCertified { .. }
+                | Self::NotConverged { .. }
                 | Self::NoSum { .. }
                 | Self::BothInfinities { .. }
                 | Self::Unbounded { .. }

@@ -83,7 +83,7 @@ pub struct Progress {
     pub activity: &'static str,
     /// The share that is done, where it is known.
     pub fraction: Option<f64>,
-    /// The best bound on the error so far, where there is one.
+    /// The best bound on the error of the states being solved. It is infinite again once other states follow.
     pub error_bound: Option<f64>,
 }
 
@@ -111,7 +111,7 @@ impl<'a> Watch<'a> {
         self.report(Progress { activity, fraction: None, error_bound: None })
     }
 
-    /// Reports a bound that has been proved for the whole answer.
+    /// Reports a bound that has been proved for the states being solved.
     pub fn bound(self, activity: &'static str, error_bound: f64) -> Result<()> {
         self.report(Progress { activity, fraction: None, error_bound: Some(error_bound) })
     }

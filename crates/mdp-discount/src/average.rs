@@ -9,8 +9,9 @@ use mdp_core::engine::graph;
 use mdp_core::engine::{Bellman, sum};
 use mdp_core::{Error, Policy, Result, Sense, Task, Tolerance, Values};
 
+use crate::anchor;
 use crate::component::Goal;
-use crate::gain::{self, Cutter};
+use crate::gain::Cutter;
 use crate::quotient::Quotient;
 use crate::reduction::{Loops, Place, Reduction};
 use crate::total::{self, Endless};
@@ -69,38 +70,50 @@ impl Solver<'_> {
     pub fn bias(&self, average: &Average) -> Result<Values> {
         let (task, bellman) = (&average.task, Bellman::of(&average.task));
         let chain = bellman.under(&average.policy);
-        let states: Vec<u32> = (0..chain.state_count() as u32).collect();
         let goal = Goal::new(Tolerance::OfLargest(1e-9), task.largest_reward(), self.method, self.watch);
-        // The error of the gain is earned at every step until the anchor, so it has to be far smaller than that.
-        let gains = Gains::of(&chain, Goal { tolerance: Tolerance::OfLargest(1e-14), ..goal })?;
-
-        let ends = graph::end_components(&chain, |_, _| true);
-        let (mut cutter, mut is_anchor) = (Cutter::new(&chain, &ends), vec![false; states.len()]);
-        ends.groups.iter().for_each(|members| {
-            is_anchor[members[gain::busy_state(&cutter.cut(members).bellman)] as usize] = true
-        });
-        let excess = |state: usize| {
-            let (reward, gain) = (chain.rewards()[state], gains.values[state]);
-            (reward - gain, chain.reward_error(state) + chain.slack() * reward.abs() + gains.errors[state])
+        // The error of the gain is earned at every step until an anchor, which can take very many.
+        let gain_within = |share| {
+            let goal = Goal { tolerance: Tolerance::OfLargest(share), ..goal };
+            Gains::of(&chain, goal).map(|gains| (gains.values, gains.errors))
         };
-        let (rewards, errors) = (0..states.len()).map(excess).unzip();
-        let centred = chain.view().with_rewards(rewards, errors);
-        let cut =
-            |state: usize| if is_anchor[state] { Place::Outside(0.0) } else { Place::Inside(state as u32) };
-        let until_anchor = Reduction::of_states(&centred, &states, Loops::Keep, cut, |_| true).bellman;
-        let relative = topological::solve(&until_anchor, goal)?;
-
-        let largest = sum::largest(relative.values()).max(task.largest_reward());
-        let offsets = Gains::of(
-            &chain.view().with_rewards(relative.values().to_vec(), Vec::new()),
-            Goal { largest_reward: largest, ..goal },
-        )?;
-        let values =
-            relative.values().iter().zip(&offsets.values).map(|(value, offset)| value - offset).collect();
-        let error =
-            2.0 * relative.error_bound() + sum::largest(&offsets.errors) + 2.0 * f64::EPSILON * largest;
-        Values::within(Tolerance::OfLargest(1e-6), task.largest_reward(), values, vec![error])
+        let (gain, errors) = if average.error_bound() <= 1e-12 * task.largest_reward() {
+            (average.values().to_vec(), vec![average.error_bound(); chain.state_count()])
+        } else {
+            gain_within(1e-9)?
+        };
+        match bias(&chain, (gain, errors), goal) {
+            Err(Error::NotCertified { .. }) => bias(&chain, gain_within(1e-14)?, goal),
+            found => found,
+        }
     }
+}
+
+fn bias(chain: &Bellman, (gains, gain_errors): (Vec<f64>, Vec<f64>), goal: Goal) -> Result<Values> {
+    let states: Vec<u32> = (0..chain.state_count() as u32).collect();
+    let ends = graph::end_components(chain, |_, _| true);
+    let (mut cutter, mut is_anchor) = (Cutter::new(chain, &ends), vec![false; states.len()]);
+    for members in ends.groups.iter() {
+        is_anchor[members[anchor::find(&cutter.cut(members).bellman, goal.watch)?] as usize] = true;
+    }
+    let excess = |state: usize| {
+        let (reward, gain) = (chain.rewards()[state], gains[state]);
+        (reward - gain, chain.reward_error(state) + chain.slack() * reward.abs() + gain_errors[state])
+    };
+    let (rewards, errors) = (0..states.len()).map(excess).unzip();
+    let centred = chain.view().with_rewards(rewards, errors);
+    let cut = |state: usize| if is_anchor[state] { Place::Outside(0.0) } else { Place::Inside(state as u32) };
+    let until_anchor = Reduction::of_states(&centred, &states, Loops::Keep, cut, |_| true).bellman;
+    let relative = topological::solve(&until_anchor, goal)?;
+
+    let largest = sum::largest(relative.values()).max(goal.largest_reward);
+    let offsets = Gains::of(
+        &chain.view().with_rewards(relative.values().to_vec(), Vec::new()),
+        Goal { tolerance: Tolerance::OfLargest(1e-7), largest_reward: largest, ..goal },
+    )?;
+    let values =
+        relative.values().iter().zip(&offsets.values).map(|(value, offset)| value - offset).collect();
+    let error = 2.0 * relative.error_bound() + sum::largest(&offsets.errors) + 2.0 * f64::EPSILON * largest;
+    Values::within(Tolerance::OfLargest(1e-6), goal.largest_reward, values, vec![error])
 }
 
 struct Gains {
@@ -114,12 +127,15 @@ impl Gains {
         let ends = graph::end_components(bellman, |_, _| true);
         let mut cutter = Cutter::new(bellman, &ends);
         // Aiming well inside the tolerance keeps exact ties between components from being decided by the error.
-        let enough =
-            |low: f64, high: f64| high - low <= goal.tolerance.allowed(low, low.abs().max(high.abs())) / 1e3;
+        let within = |share: f64| {
+            move |low: f64, high: f64| {
+                high - low <= share * goal.tolerance.allowed(low, low.abs().max(high.abs()))
+            }
+        };
         let gains = ends
             .groups
             .iter()
-            .map(|members| cutter.gain(members, enough, goal))
+            .map(|members| cutter.gain(members, within(1e-3), within(0.25), goal))
             .collect::<Result<Vec<_>>>()?;
         let doubt = gains
             .iter()

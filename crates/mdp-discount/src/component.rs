@@ -171,6 +171,8 @@ fn iterate<'b>(bellman: &'b Bellman, search: &mut Search, goal: Goal) -> Result<
         }
         aim = Aim { absolute: proven / (4.0 * excess.max(unclear)), of_largest: 0.0, ..aim };
     }
+    // The bounds so far say nothing of what is solved next.
+    goal.watch.bound("iterating", f64::INFINITY)?;
     Ok(attempt)
 }
 

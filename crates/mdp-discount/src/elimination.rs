@@ -66,6 +66,7 @@ impl Number for BigRational {
 pub(crate) struct Ordering {
     states: Vec<u32>,
     place: Vec<u32>,
+    work: usize,
 }
 
 impl Ordering {
@@ -78,7 +79,8 @@ impl Ordering {
     pub(crate) fn of(bellman: &Bellman, choice: &[u32]) -> Option<Self> {
         let count = choice.len();
         if count <= Self::SMALL {
-            return Some(Self { states: (0..count as u32).collect(), place: (0..count as u32).collect() });
+            let all: Vec<u32> = (0..count as u32).collect();
+            return Some(Self { states: all.clone(), place: all, work: count.pow(3) });
         }
         let (mut first, mut next) = (vec![0], Vec::new());
         for (state, &pair) in choice.iter().enumerate() {
@@ -91,8 +93,22 @@ impl Ordering {
         }
         let (states, place, info) = amd::order(count, &first, &next, &amd::Control::default()).ok()?;
         let narrow = |indices: Vec<usize>| indices.into_iter().map(|index| index as u32).collect();
-        (info.n_mult_subs_lu as f64 <= Self::BUDGET && info.lnz <= 100_000_000)
-            .then(|| Self { states: narrow(states), place: narrow(place) })
+        (info.n_mult_subs_lu as f64 <= Self::BUDGET && info.lnz <= 100_000_000).then(|| Self {
+            states: narrow(states),
+            place: narrow(place),
+            work: info.n_mult_subs_lu + 20 * info.lnz + 60 * count,
+        })
+    }
+
+    /// The same, but nothing for a large model with long rows. It has no small separators, and even ordering it is slow.
+    pub(crate) fn if_sparse(bellman: &Bellman, choice: &[u32]) -> Option<Self> {
+        let entries: usize = choice.iter().map(|&pair| bellman.rows().raw(pair as usize).0.len()).sum();
+        (entries <= 14 * choice.len() || choice.len() <= 500).then(|| Self::of(bellman, choice)).flatten()
+    }
+
+    /// Roughly what ordering and eliminating cost, in operations on doubles.
+    pub(crate) fn work(&self) -> usize {
+        self.work
     }
 }
 

@@ -8,10 +8,11 @@ use mdp_core::engine::Bellman;
 use mdp_core::engine::graph::{EndComponents, NONE};
 use mdp_core::{Error, Result, Tolerance};
 
+use crate::anchor;
 use crate::certificate::GainBounds;
 use crate::component::Goal;
 use crate::reduction::{Loops, Place, Reduction};
-use crate::search::{Aim, Search, Unit};
+use crate::search::{Aim, FEW_STATES, Search, Unit};
 use crate::total::{self, Endless};
 
 pub(crate) struct Gain {
@@ -46,17 +47,20 @@ impl<'b> Cutter<'b> {
         )
     }
 
-    /// Narrows the bounds on a component's best gain until they are `enough`, or stop narrowing.
+    /// Narrows the bounds on a component's best gain until they are `ideal`, or stop narrowing. If they are not even
+    /// `enough` then, a dearer method is tried.
     pub(crate) fn gain(
         &mut self,
         members: &[u32],
+        ideal: impl Fn(f64, f64) -> bool,
         enough: impl Fn(f64, f64) -> bool,
         goal: Goal,
     ) -> Result<Gain> {
         let part = self.cut(members);
-        let bounds = narrow(&part.bellman, &enough, goal)?;
+        let bounds = narrow(&part.bellman, &ideal, goal)?;
         let (mut low, mut high) = (bounds.low(), bounds.high());
-        if !enough(low, high)
+        let suffice = if members.len() <= FEW_STATES { ideal(low, high) } else { enough(low, high) };
+        if !suffice
             && part.bellman.is_chain()
             && let Some(cycle) = by_cycles(&part.bellman, goal)?
         {
@@ -74,7 +78,7 @@ fn narrow<'a>(bellman: &'a Bellman, enough: impl Fn(f64, f64) -> bool, goal: Goa
     let (mut bounds, mut search) =
         (GainBounds::new(bellman.view()), Search::new(Goal { method: crate::Method::Automatic, ..goal }));
     let mut leak = 1e-5;
-    while !enough(bounds.low(), bounds.high()) && leak > 1e-16 && bellman.state_count() > 1 {
+    while !enough(bounds.low(), bounds.high()) && leak > 1e-16 && !bounds.are_at_their_floor() {
         let (width, middle) = (bounds.high() - bounds.low(), bounds.low().midpoint(bounds.high()));
         let centred = bounds.shaped().rewards().iter().map(|reward| reward - middle).collect();
         let discounted = bounds.shaped().view().with_rewards(centred, Vec::new()).scaled(1.0 - leak);
@@ -101,7 +105,7 @@ fn narrow<'a>(bellman: &'a Bellman, enough: impl Fn(f64, f64) -> bool, goal: Goa
 /// the chain is nearly decomposable.
 fn by_cycles(chain: &Bellman, goal: Goal) -> Result<Option<(f64, f64)>> {
     let states: Vec<u32> = (0..chain.state_count() as u32).collect();
-    let anchor = busy_state(chain);
+    let anchor = anchor::find(chain, goal.watch)?;
     let cut = |state| if state == anchor { Place::Outside(0.0) } else { Place::Inside(state as u32) };
     let cycle = Reduction::of_states(chain, &states, Loops::Keep, cut, |_| true).bellman;
     let goal = Goal::new(Tolerance::OfEach(1e-11), 0.0, goal.method, goal.watch);
@@ -128,15 +132,4 @@ fn by_cycles(chain: &Bellman, goal: Goal) -> Result<Option<(f64, f64)>> {
     Ok((time.0 > 0.0).then(|| {
         (gains.0 / time.1 - losses.1 / time.0 - doubt, gains.1 / time.0 - losses.0 / time.1 + doubt)
     }))
-}
-
-/// A state of an irreducible chain that is visited often, so that returning to it does not take long.
-pub(crate) fn busy_state(chain: &Bellman) -> usize {
-    let (states, back) = (chain.state_count(), chain.rows().transposed());
-    let (mut mass, mut moved) = (vec![1.0; states], vec![0.0; states]);
-    for _ in 0..states.min(100) {
-        back.multiply(&mass, &mut moved);
-        mass.iter_mut().zip(&moved).for_each(|(mass, moved)| *mass = mass.midpoint(*moved));
-    }
-    (0..states).rev().max_by(|&a, &b| mass[a].total_cmp(&mass[b])).unwrap_or(0)
 }

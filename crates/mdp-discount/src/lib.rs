@@ -25,6 +25,7 @@
 //! [`Solver`] has the settings, and the other objectives: reaching a target, reward until a target, and reward
 //! per step.
 
+mod anchor;
 mod answers;
 mod average;
 mod certificate;

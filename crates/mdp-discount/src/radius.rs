@@ -117,6 +117,6 @@ pub(crate) fn of_chain(chain: &Bellman, accuracy: f64, goal: Goal) -> Result<Bou
     if error_bound <= accuracy {
         Ok(Bounded { value: low.midpoint(high), error_bound })
     } else {
-        Err(Error::NotCertified { bound: error_bound, tolerance: accuracy })
+        Err(Error::NotConverged { what: "the spectral radius" })
     }
 }

@@ -38,7 +38,7 @@ impl<'p> Parts<'p> {
         let found = self.pass(&solve_part, goal)?;
         // Ties that were granted along a long path can add up to more than the tolerance.
         let excess = found.excess(goal.tolerance, goal.largest_reward);
-        if excess <= 1.0 || self.components.len() == 1 {
+        if excess <= 1.0 || self.components.len() == 1 || self.settled.bellman.is_chain() {
             return Ok(found);
         }
         let again = self.pass(&solve_part, Goal { widest_tie: 0.0, ..goal })?;

@@ -136,7 +136,8 @@ impl Profits {
             {
                 continue;
             }
-            let gain = cutter.gain(members, |low, high| low > 0.0 || high < 0.0, goal)?;
+            let has_sign = |low, high| low > 0.0 || high < 0.0;
+            let gain = cutter.gain(members, has_sign, has_sign, goal)?;
             for (state, pair) in states.zip(gain.choice) {
                 (profitable[state], balanced[state]) = (gain.low > 0.0, gain.low <= 0.0 && gain.high >= 0.0);
                 choice[state] = pair;

@@ -83,6 +83,7 @@ pub(crate) fn explain(error: &mdp_core::Error, message: String) -> Error {
         NotCertified { .. } => {
             "; the model takes too long to leave some states for any bound to be proved; use a discount below 1, or --horizon"
         }
+        NotConverged { .. } => "; it needs a model that mixes sooner, or a lower discount or λ",
         NoSum { .. } | BothInfinities { .. } => "; use a discount below 1, --horizon or --average",
         SpectralRadius { .. } => "; lower the factors, or use --horizon",
         SeveralClosedClasses { .. } => "; pass --start",

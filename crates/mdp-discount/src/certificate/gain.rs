@@ -49,6 +49,16 @@ impl<'a> GainBounds<'a> {
             .then(|| Self::new(shaped))
     }
 
+    /// Whether rounding accounts for nearly all of the distance between the bounds, so that no h can narrow it.
+    pub(crate) fn are_at_their_floor(&self) -> bool {
+        let best =
+            |state| self.shaped.pairs(state).map(|pair| self.shaped.rewards()[pair]).fold(f64::MIN, f64::max);
+        let (least, greatest) = (0..self.shaped.state_count())
+            .map(best)
+            .fold((f64::MAX, f64::MIN), |(least, greatest), best| (least.min(best), greatest.max(best)));
+        greatest - least <= (self.high - self.low) / 100.0
+    }
+
     pub(crate) fn shaped(&self) -> &Bellman<'a> {
         &self.shaped
     }

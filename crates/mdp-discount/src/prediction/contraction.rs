@@ -168,7 +168,7 @@ fn largest_eigenvalue(gram: &mut Gram, mut upper: f64) -> Result<(f64, f64)> {
     normalize(&mut x);
     let (mut previous, mut tridiagonal, mut estimates) =
         (vec![0.0; x.len()], Vec::<(f64, f64)>::new(), Vec::new());
-    let (mut coupling, mut error) = (0.0, f64::INFINITY);
+    let mut coupling = 0.0;
     for step in 0..MAX_LANCZOS_STEPS {
         gram.guesses.iter_mut().for_each(Vec::clear);
         let mut next = gram.multiply(&x, SOLVES)?;
@@ -183,13 +183,13 @@ fn largest_eigenvalue(gram: &mut Gram, mut upper: f64) -> Result<(f64, f64)> {
         estimates.push(square);
         // Where eigenvalues crowd together the residual falls slowly, and the estimates say more by settling.
         let settling = if step >= 60 { square - estimates[step / 2] } else { f64::INFINITY };
-        error = (coupling * last).min(settling).min(upper - square).max(0.0) + 100.0 * SOLVES * square;
+        let error = (coupling * last).min(settling).min(upper - square).max(0.0) + 100.0 * SOLVES * square;
         if enough(square, error) {
             return Ok((square, error));
         }
         previous = std::mem::replace(&mut x, next);
     }
-    Err(Error::NotCertified { bound: error, tolerance: ACCURACY })
+    Err(Error::NotConverged { what: "the contraction factor" })
 }
 
 /// The largest eigenvalue of a tridiagonal matrix, given as each diagonal entry and its coupling to the one before,

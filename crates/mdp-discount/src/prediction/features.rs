@@ -153,15 +153,11 @@ impl LambdaOperator<'_> {
             dense::solve(&gram, &features.project(d, &values), &sizes)?,
         );
         let error_of = |solution: &Vec<f64>| distance(d, &features.values(solution), &values);
-        let least_error = best
-            .solution
-            .as_ref()
-            .map(error_of)
-            .ok_or(Error::NotCertified { bound: f64::INFINITY, tolerance: 1e-7 })?;
+        let (least_error, weights) = (error_of(&best.solution), fixed.consistent.then_some(fixed.solution));
         let least_real_part = dense::least_real_part(&a, fixed.null_space.len())?;
         Ok(FixedPoint {
-            error: fixed.solution.as_ref().map(error_of),
-            weights: fixed.solution,
+            error: weights.as_ref().map(error_of),
+            weights,
             least_error,
             bound: contraction.error_factor().map(|factor| factor * least_error),
             rank: count - best.null_space.len(),

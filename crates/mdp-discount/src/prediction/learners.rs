@@ -153,7 +153,12 @@ impl Learner {
 
     /// The weights so far. A least-squares learner solves for them now, and keeps its first ones while it cannot.
     pub fn weights(&self) -> Vec<f64> {
-        let solved = self.sums.as_ref().and_then(|(a, b, sizes)| dense::solve(a, b, sizes).ok()?.solution);
+        let solved = self
+            .sums
+            .as_ref()
+            .and_then(|(a, b, sizes)| dense::solve(a, b, sizes).ok())
+            .filter(|solved| solved.consistent)
+            .map(|solved| solved.solution);
         solved.unwrap_or_else(|| self.weights.clone())
     }
 }

@@ -269,11 +269,11 @@ impl<'a> Linear<'a> {
         });
         let (bellman, choice) =
             (turned.as_ref().unwrap_or(&self.chain), (0..states as u32).collect::<Vec<_>>());
-        let (mut workspace, mut steps, mut residual) =
-            (Workspace::default(), vec![0.0; states], f64::INFINITY);
+        let mut workspace = if turned.is_some() { Workspace::uncompensated() } else { Workspace::default() };
+        let mut steps = vec![0.0; states];
         for round in 0..30 {
             let [_, change, size] = backup(bellman.rows(), b, x, &mut steps, b, accuracy.units);
-            residual = change / size;
+            let residual = change / size;
             if change <= accuracy.share.max(8.0 * bellman.noise()) * size {
                 return Ok(());
             }
@@ -297,7 +297,7 @@ impl<'a> Linear<'a> {
                     .for_each(|(x, &positive)| *x = if positive { x.abs() } else { 0.0 });
             }
         }
-        Err(Error::NotCertified { bound: residual, tolerance: accuracy.share })
+        Err(Error::NotConverged { what: "a linear system of the chain" })
     }
 }
 

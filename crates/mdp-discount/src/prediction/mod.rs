@@ -52,7 +52,7 @@ impl Weights {
         if error <= Self::TOLERANCE {
             Ok(Self { values, positive, error })
         } else {
-            Err(Error::NotCertified { bound: error.min(f64::INFINITY), tolerance: Self::TOLERANCE })
+            Err(Error::NotConverged { what: "the weights of the states" })
         }
     }
 

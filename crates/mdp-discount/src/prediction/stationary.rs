@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::linear::{Accuracy, FEW_STATES, Linear, Side, Units};
 use super::{Prediction, Weights, reachable};
-use crate::gain::busy_state;
+use crate::anchor;
 use crate::reduction::{Loops, Place, Reduction, places};
 
 /// The chain that the behaviour follows. With restarts it has a last, extra state that leads to the start.
@@ -164,8 +164,16 @@ fn invariant(chain: &Bellman, watch: Watch) -> Result<(Vec<f64>, f64)> {
     {
         return Ok(found);
     }
-    // The visits to each state between two visits to an anchor.
-    let (anchor, all) = (busy_state(chain), (0..states as u32).collect::<Vec<_>>());
+    match visits_per_cycle(chain, anchor::guess(chain).0, watch) {
+        Err(Error::Overflow) => visits_per_cycle(chain, anchor::find(chain, watch)?, watch),
+        found => found,
+    }
+}
+
+/// The visits to each state between two visits to `anchor`, and their error.
+fn visits_per_cycle(chain: &Bellman, anchor: usize, watch: Watch) -> Result<(Vec<f64>, f64)> {
+    let states = chain.state_count();
+    let all: Vec<u32> = (0..states as u32).collect();
     let cut = |state| if state == anchor { Place::Outside(0.0) } else { Place::Inside(state as u32) };
     let mut linear =
         Linear::new(Reduction::of_states(chain, &all, Loops::Keep, cut, |_| true).bellman, None, watch);

@@ -1,7 +1,7 @@
 //! Policy evaluation by BiCGSTAB, for chains that mix slowly.
 //!
 //! It works on (I − L)⁻¹ A (I − U)⁻¹, with the [`Triangles`] of A. Eisenstat's trick then gets the product with A for
-//! free from the two triangular solves.
+//! free from the two triangular solves. Once it has taken as long as elimination would, it hands over to that.
 
 use std::ops::Range;
 
@@ -11,19 +11,35 @@ use mdp_core::{Result, Watch};
 
 use super::Correction;
 use super::triangles::{COMPENSATION, Triangles};
+use crate::elimination::Ordering;
 
 #[derive(Default)]
 pub(crate) struct Workspace {
     triangles: Triangles,
     vectors: [Vec<f64>; 8],
-    /// Whether compensation has proved unstable here. Without it the factorisation is always stable.
-    plain: bool,
+    /// How often the iteration has failed. After once, compensation is dropped, without which the factorisation is
+    /// always stable. After more, it gets longer to make progress.
+    failures: u32,
+    /// How many rounds an elimination costs, once that has been worth finding out.
+    rounds_to_eliminate: Option<usize>,
 }
 
+/// An iteration that has run this long, or failed, can afford to ask what elimination would cost. If that is less, it
+/// is not tried again.
+const MANY_ROUNDS: usize = 200;
+
 impl Workspace {
+    /// For an operator whose rows may sum to more than 1, where compensation would be unstable.
+    pub(crate) fn uncompensated() -> Self {
+        Self { failures: 1, ..Self::default() }
+    }
+
     /// Adds the best correction found to `values`.
     pub(crate) fn correct(&mut self, wanted: &Correction, values: &mut [f64], watch: Watch) -> Result<()> {
-        self.triangles.factor(wanted, if self.plain { 0.0 } else { COMPENSATION });
+        if self.rounds_to_eliminate.is_some_and(|rounds| rounds <= MANY_ROUNDS) {
+            return self.eliminate(wanted, values, watch);
+        }
+        self.triangles.factor(wanted, if self.failures > 0 { 0.0 } else { COMPENSATION });
         let (triangles, states) = (&self.triangles, values.len());
         self.vectors.iter_mut().for_each(|vector| vector.resize(states, 0.0));
         let unit = |state: usize| wanted.units.map_or(1.0, |unit| unit[state]);
@@ -39,9 +55,23 @@ impl Workspace {
         if !scale.is_normal() {
             return Ok(());
         }
-        let reached = bicgstab(triangles, &mut self.vectors, scale, wanted.reduction.max(1e-13), watch)?;
-        if reached > wanted.reduction.max(1e-2) && !std::mem::replace(&mut self.plain, true) {
-            return self.correct(wanted, values, watch);
+        let patience = 100 << self.failures.saturating_sub(1).min(3);
+        let may_go_on = |round| {
+            watch.tick("iterating")?;
+            Ok(round < MANY_ROUNDS
+                || round < *self.rounds_to_eliminate.get_or_insert_with(|| rounds_to_eliminate(wanted)))
+        };
+        let Some(reached) =
+            bicgstab(triangles, &mut self.vectors, scale, wanted.reduction.max(1e-13), patience, may_go_on)?
+        else {
+            return self.eliminate(wanted, values, watch);
+        };
+        if reached > wanted.reduction.max(1e-2) {
+            let rounds = *self.rounds_to_eliminate.get_or_insert_with(|| rounds_to_eliminate(wanted));
+            self.failures += 1;
+            if self.failures == 1 || rounds <= MANY_ROUNDS {
+                return self.correct(wanted, values, watch);
+            }
         }
         let best = &mut self.vectors[6];
         triangles.solve_upper(best);
@@ -50,6 +80,21 @@ impl Workspace {
         }
         Ok(())
     }
+
+    fn eliminate(&mut self, wanted: &Correction, values: &mut [f64], watch: Watch) -> Result<()> {
+        let exact = super::eliminate(wanted.bellman, wanted.choice, |state| wanted.steps[state], watch)?;
+        let Some(exact) = exact.filter(|exact| sum::largest(exact).is_finite()) else {
+            self.rounds_to_eliminate = Some(usize::MAX);
+            return self.correct(wanted, values, watch);
+        };
+        values.iter_mut().zip(exact).for_each(|(value, correction)| *value += correction);
+        Ok(())
+    }
+}
+
+fn rounds_to_eliminate(&Correction { bellman, choice, .. }: &Correction) -> usize {
+    let round: usize = choice.iter().map(|&pair| 2 + bellman.rows().raw(pair as usize).0.len()).sum();
+    Ordering::if_sparse(bellman, choice).map_or(usize::MAX, |order| order.work() / round)
 }
 
 /// Works on pieces of some vectors, on all threads, and adds up what the pieces return.
@@ -108,14 +153,15 @@ fn apply(triangles: &Triangles, x: &[f64], upper: &mut [f64], out: &mut [f64], o
 }
 
 /// Solves for the first vector divided by `scale`, and leaves the iterate of least residual in the seventh.
-/// Returns that residual as a share of the first.
+/// Returns that residual as a share of the first, unless it is stopped.
 fn bicgstab(
     triangles: &Triangles,
     [r, shadow, p, v, t, x, best, upper]: &mut [Vec<f64>; 8],
     scale: f64,
     reduction: f64,
-    watch: Watch,
-) -> Result<f64> {
+    patience: usize,
+    mut may_go_on: impl FnMut(usize) -> Result<bool>,
+) -> Result<Option<f64>> {
     let states = r.len();
     let [initial] = update(
         states,
@@ -135,7 +181,9 @@ fn bicgstab(
     // The iterate goes to `t`, and `x` takes its place, so that keeping the best needs no copy.
     let mut x_is_best = false;
     for round in 0.. {
-        watch.tick("iterating")?;
+        if !may_go_on(round)? {
+            return Ok(None);
+        }
         if rho == 0.0 {
             update(states, (&mut shadow[..], (&mut p[..], &mut upper[..])), |range, (shadow, (p, upper))| {
                 [shadow, p, upper].into_iter().for_each(|copy| copy.copy_from_slice(&r[range.clone()]));
@@ -180,7 +228,7 @@ fn bicgstab(
         (least, since_least) = if x_is_best { (norm, 0) } else { (least, since_least + 1) };
         if !norm.is_finite()
             || least <= reduction * reduction * initial
-            || since_least > 100 + round / 2
+            || since_least > patience + round / 2
             || round > 5000
         {
             break;
@@ -204,5 +252,5 @@ fn bicgstab(
     if x_is_best {
         std::mem::swap(x, best);
     }
-    Ok((least / initial).sqrt())
+    Ok(Some((least / initial).sqrt()))
 }

@@ -90,6 +90,7 @@ pub(crate) struct Search<'a> {
     /// Whether only the rewards change from run to run, and the operator in order that can then be kept.
     fixed_weights: bool,
     ordered: Option<Reduction>,
+    workspace: krylov::Workspace,
     /// Whether to give up instead of looking for such an order.
     impatient: bool,
     /// Whether elimination has been found to take too long.
@@ -121,6 +122,7 @@ impl<'a> Search<'a> {
             in_order,
             fixed_weights: false,
             ordered: None,
+            workspace: krylov::Workspace::default(),
             impatient: false,
             too_dense: false,
             mixes_slowly,
@@ -199,8 +201,8 @@ impl<'a> Search<'a> {
         let sign =
             matches!(aim.unit, Unit::Value).then(|| if bellman.reward_signs().negative { -1.0 } else { 1.0 });
         let deterministic = bellman.rows().longest() <= 1;
-        let (mut progress, mut last_choice) = (Progress::default(), Vec::new());
-        let (mut workspace, mut copied) = (krylov::Workspace::default(), None);
+        let (mut progress, mut last_choice, mut copied) = (Progress::default(), Vec::new(), None);
+        let mut was_eliminated = false;
         let ordered = self.order.is_some() || (self.in_order && bellman.state_count() > FEW_STATES);
         loop {
             self.watch.tick("iterating")?;
@@ -232,6 +234,10 @@ impl<'a> Search<'a> {
             let target = if is_small { target.min(2.0 * noise) } else { target };
             progress.record(observed, if observed > 1e3 * noise { changed } else { 0.0 });
             if observed + noise <= target || observed <= noise / 8.0 {
+                return Ok(Ending::Finished(residual));
+            }
+            // Eliminating the same policy again would give the same values.
+            if was_eliminated && changed == 0.0 {
                 return Ok(Ending::Finished(residual));
             }
             let stalled = match evaluation {
@@ -279,6 +285,7 @@ impl<'a> Search<'a> {
             }
             let policy =
                 Correction { bellman, choice: &choice, steps: &steps, units: units.as_deref(), reduction };
+            was_eliminated = false;
             match self.evaluation.unwrap_or(evaluation) {
                 Evaluation::Backup => values.iter_mut().zip(&steps).for_each(|(value, step)| *value += step),
                 Evaluation::Sweeps if deterministic && doubling::correct(&policy, &mut values) => {}
@@ -292,12 +299,17 @@ impl<'a> Search<'a> {
                 }
                 Evaluation::Sweeps | Evaluation::Krylov => {
                     self.evaluation = Some(Evaluation::Krylov);
-                    if !(ordered && runs::correct(&policy, &mut workspace, &mut values, self.watch)?) {
-                        workspace.correct(&policy, &mut values, self.watch)?;
+                    if !(ordered && runs::correct(&policy, &mut self.workspace, &mut values, self.watch)?) {
+                        self.workspace.correct(&policy, &mut values, self.watch)?;
                     }
                 }
-                Evaluation::Elimination => match eliminate(bellman, &choice, self.watch)? {
-                    Some(exact) => values = exact,
+                Evaluation::Elimination => match eliminate(
+                    bellman,
+                    &choice,
+                    |state| bellman.rewards()[choice[state] as usize],
+                    self.watch,
+                )? {
+                    Some(exact) => (values, was_eliminated) = (exact, true),
                     None => (self.evaluation, self.too_dense) = (Some(Evaluation::Krylov), true),
                 },
             }
@@ -317,10 +329,16 @@ pub(crate) struct Correction<'a> {
     pub(crate) reduction: f64,
 }
 
-fn eliminate(bellman: &Bellman, choice: &[u32], watch: Watch) -> Result<Option<Vec<f64>>> {
+/// Solves x = b + W x under a policy, unless that takes too long.
+fn eliminate(
+    bellman: &Bellman,
+    choice: &[u32],
+    b: impl Fn(usize) -> f64,
+    watch: Watch,
+) -> Result<Option<Vec<f64>>> {
     let Some(order) = Ordering::of(bellman, choice) else { return Ok(None) };
     let factors = Factors::<f64>::new(bellman, choice, order, &mut { Ordering::BUDGET }, watch)?;
-    Ok(factors.map(|factors| factors.solve(|state| bellman.rewards()[choice[state] as usize]).0))
+    Ok(factors.map(|factors| factors.solve(b).0))
 }
 
 /// Changes a policy where it would never end, and returns the states changed.

@@ -32,14 +32,17 @@ impl Stopper {
             std::thread::spawn(move || {
                 std::thread::sleep(limit);
                 let Some(reached) = reached.lock().ok().filter(|reached| !reached.answered) else { return };
-                let state = match (reached.error_bound, reached.fraction) {
+                let state = match (
+                    reached.error_bound.filter(|bound| bound.is_finite()),
+                    reached.fraction.filter(|&done| done < 1.0),
+                ) {
                     (Some(error_bound), _) => format!(
                         "the best error bound so far, for the states being solved, was {}",
                         bound(error_bound)
                     ),
                     (_, Some(fraction)) => format!(
                         "the current step was {:.0}% done, with no bound proved yet",
-                        100.0 * fraction
+                        (100.0 * fraction).floor()
                     ),
                     _ => "no bound had been proved yet".into(),
                 };
