@@ -17,7 +17,7 @@ pub(crate) fn guess(chain: &Bellman) -> (usize, bool) {
     (heaviest(&mass), mass.iter().zip(&moved).all(|(mass, moved)| (mass - moved).abs() <= 1e-6))
 }
 
-/// A guess that has come to rest, or else the state most visited in 10¹⁵ steps, if elimination can find it.
+/// A guess that has come to rest, or else the state most visited in 10¹⁵ steps, if elimination soon finds it.
 pub(crate) fn find(chain: &Bellman, watch: Watch) -> Result<usize> {
     let (guess, at_rest) = guess(chain);
     if at_rest {
@@ -25,7 +25,9 @@ pub(crate) fn find(chain: &Bellman, watch: Watch) -> Result<usize> {
     }
     let (mortal, all) =
         (chain.view().scaled(1.0 - 1e-15), (0..chain.state_count() as u32).collect::<Vec<_>>());
-    let Some(order) = Ordering::if_sparse(&mortal, &all) else { return Ok(guess) };
+    let Some(order) = Ordering::of(&mortal, &all).filter(|order| order.is_affordable(chain)) else {
+        return Ok(guess);
+    };
     let factors = Factors::<f64>::new(&mortal, &all, order, &mut { Ordering::BUDGET }, watch)?;
     Ok(factors.map_or(guess, |factors| heaviest(&factors.solve_transposed(&vec![1.0; all.len()]))))
 }

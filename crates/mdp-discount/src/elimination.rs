@@ -100,10 +100,9 @@ impl Ordering {
         })
     }
 
-    /// The same, but nothing for a large model with long rows. It has no small separators, and even ordering it is slow.
-    pub(crate) fn if_sparse(bellman: &Bellman, choice: &[u32]) -> Option<Self> {
-        let entries: usize = choice.iter().map(|&pair| bellman.rows().raw(pair as usize).0.len()).sum();
-        (entries <= 14 * choice.len() || choice.len() <= 500).then(|| Self::of(bellman, choice)).flatten()
+    /// Whether eliminating is worth it before iteration has been tried: on lines and planes, but not in space.
+    pub(crate) fn is_affordable(&self, chain: &Bellman) -> bool {
+        self.work <= 100_000_000 + 10_000 * chain.entry_count()
     }
 
     /// Roughly what ordering and eliminating cost, in operations on doubles.

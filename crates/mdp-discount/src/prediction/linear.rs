@@ -1,8 +1,8 @@
 //! Repeated solves with I − W and its transpose, for a chain that is sure to leak.
 //!
 //! Sweeps are tried first, with the slowest mode taken out at each one: in single precision, and then in double where
-//! the entries differ too much in size for that. Where they are slow the chain is factored,
-//! and where that would be too dense, BiCGSTAB takes over.
+//! the entries differ too much in size for that. Where they are slow the chain is factored.
+//! Where that would be dear, BiCGSTAB is tried first.
 
 use mdp_core::engine::{Bellman, Rows, Sliced, parallel, sum, vectorized};
 use mdp_core::{Error, Result, Watch};
@@ -45,7 +45,8 @@ impl Accuracy<'_> {
 enum Way {
     Sweeps,
     Factored(Factors<f64>),
-    Krylov,
+    /// With the order for factoring after all, unless that would be too dense.
+    Krylov(Option<Ordering>),
 }
 
 pub(super) struct Linear<'a> {
@@ -71,12 +72,26 @@ impl<'a> Linear<'a> {
 
     /// Factors the chain now, or settles for BiCGSTAB.
     pub(super) fn give_up_sweeps(&mut self) -> Result<()> {
-        let choice: Vec<u32> = (0..self.chain.state_count() as u32).collect();
-        let factors = Ordering::of(&self.chain, &choice)
-            .map(|order| Factors::new(&self.chain, &choice, order, &mut { Ordering::BUDGET }, self.watch));
         self.shrink();
-        self.way = factors.transpose()?.flatten().map_or(Way::Krylov, Way::Factored);
+        let order = Ordering::of(&self.chain, &self.pairs());
+        let is_affordable = order.as_ref().is_some_and(|order| order.is_affordable(&self.chain));
+        self.way = Way::Krylov(order);
+        if is_affordable {
+            self.factor()?;
+        }
         Ok(())
+    }
+
+    /// Moves on from BiCGSTAB to factors, and says whether it did.
+    pub(super) fn factor(&mut self) -> Result<bool> {
+        let Way::Krylov(order) = &mut self.way else { return Ok(false) };
+        let Some(order) = order.take() else { return Ok(false) };
+        let factors = Factors::new(&self.chain, &self.pairs(), order, &mut { Ordering::BUDGET }, self.watch)?;
+        Ok(factors.map(|factors| self.way = Way::Factored(factors)).is_some())
+    }
+
+    fn pairs(&self) -> Vec<u32> {
+        (0..self.chain.state_count() as u32).collect()
     }
 
     /// Solves from the guess in `x`, which may be empty.
@@ -101,7 +116,10 @@ impl<'a> Linear<'a> {
             Way::Sweeps => {}
             Way::Factored(factors) if side == Side::Values => *x = factors.solve(|state| b[state]).0,
             Way::Factored(factors) => *x = factors.solve_transposed(b),
-            Way::Krylov => self.krylov(side, b, x, accuracy)?,
+            Way::Krylov(_) => match self.krylov(side, b, x, accuracy) {
+                Err(Error::NotConverged { .. }) if self.factor()? => return self.solve(side, b, x, accuracy),
+                outcome => outcome?,
+            },
         }
         if sum::largest(x).is_finite() { Ok(()) } else { Err(Error::Overflow) }
     }
@@ -267,8 +285,7 @@ impl<'a> Linear<'a> {
                 });
             turned
         });
-        let (bellman, choice) =
-            (turned.as_ref().unwrap_or(&self.chain), (0..states as u32).collect::<Vec<_>>());
+        let (bellman, choice) = (turned.as_ref().unwrap_or(&self.chain), self.pairs());
         let mut workspace = if turned.is_some() { Workspace::uncompensated() } else { Workspace::default() };
         let mut steps = vec![0.0; states];
         for round in 0..30 {

@@ -178,16 +178,21 @@ fn visits_per_cycle(chain: &Bellman, anchor: usize, watch: Watch) -> Result<(Vec
     let mut linear =
         Linear::new(Reduction::of_states(chain, &all, Loops::Keep, cut, |_| true).bellman, None, watch);
     linear.give_up_sweeps()?;
-    let (entering, mut visits): (Vec<f64>, _) =
-        ((0..states).map(|state| f64::from(state == anchor)).collect(), Vec::new());
-    linear.solve(
-        Side::Weights,
-        &entering,
-        &mut visits,
-        Accuracy { share: 1e-14, units: Units::Own(&vec![true; states]) },
-    )?;
-    let error = linear.weights_error(&entering, &visits)?;
-    Ok((visits, error))
+    let (entering, positive): (Vec<f64>, _) =
+        ((0..states).map(|state| f64::from(state == anchor)).collect(), vec![true; states]);
+    loop {
+        let mut visits = Vec::new();
+        linear.solve(
+            Side::Weights,
+            &entering,
+            &mut visits,
+            Accuracy { share: 1e-14, units: Units::Own(&positive) },
+        )?;
+        let error = linear.weights_error(&entering, &visits)?;
+        if error <= Weights::TOLERANCE / 4.0 || !linear.factor()? {
+            return Ok((visits, error));
+        }
+    }
 }
 
 /// Power iteration, if the chain mixes quickly.

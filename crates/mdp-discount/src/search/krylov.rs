@@ -94,7 +94,7 @@ impl Workspace {
 
 fn rounds_to_eliminate(&Correction { bellman, choice, .. }: &Correction) -> usize {
     let round: usize = choice.iter().map(|&pair| 2 + bellman.rows().raw(pair as usize).0.len()).sum();
-    Ordering::if_sparse(bellman, choice).map_or(usize::MAX, |order| order.work() / round)
+    Ordering::of(bellman, choice).map_or(usize::MAX, |order| order.work() / round)
 }
 
 /// Works on pieces of some vectors, on all threads, and adds up what the pieces return.
