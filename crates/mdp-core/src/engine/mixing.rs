@@ -13,7 +13,8 @@ impl Bellman<'_> {
         if let Some(positions) = policy.positions() {
             return self.chosen(|state| self.pairs_before(state) + positions[state] as usize);
         }
-        if !self.merging_pays(policy) {
+        let kept = self.share_left_by_merging(policy);
+        if kept >= 0.75 {
             return self.concatenated(policy);
         }
         let (states, slack) = (self.state_count(), self.slack_under(policy));
@@ -29,7 +30,7 @@ impl Bellman<'_> {
         };
         Bellman {
             amplifies: self.amplifies,
-            ..Bellman::write(states, (states, self.entry_count() / 2), slack, write).0
+            ..Bellman::write(states, (states, (kept * self.entry_count() as f64) as usize), slack, write).0
         }
     }
 
@@ -88,14 +89,14 @@ impl Bellman<'_> {
         (reward, 1.01 * (error + slack * (size - reward.abs())), leak)
     }
 
-    /// Whether a sample of states has enough repeated or unused entries to be worth a new pattern.
-    fn merging_pays(&self, policy: &Policy) -> bool {
+    /// The share of the entries that are neither repeated nor unused, in a sample of states.
+    fn share_left_by_merging(&self, policy: &Policy) -> f64 {
         let (mut merger, mut before, mut after) = (Merger::default(), 0, 0);
         for state in (0..self.state_count()).step_by(self.state_count().div_ceil(64)) {
             before += self.rows.entries(self.pairs(state));
             after += merger.merge(self, policy, state).0.len();
         }
-        4 * after < 3 * before
+        if before == 0 { 1.0 } else { after as f64 / before as f64 }
     }
 
     /// The chain whose row for a state is all its pairs' rows end to end.

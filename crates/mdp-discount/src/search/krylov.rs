@@ -56,13 +56,15 @@ impl Workspace {
             return Ok(());
         }
         let patience = 100 << self.failures.saturating_sub(1).min(3);
-        let may_go_on = |round| {
+        let reduction = wanted.reduction.max(1e-13);
+        let may_go_on = |round, reached: f64| {
             watch.tick("iterating")?;
             Ok(round < MANY_ROUNDS
+                // At this rate it ends soon enough.
+                || reached.ln() / (round as f64) < reduction.ln() / (4 * MANY_ROUNDS) as f64
                 || round < *self.rounds_to_eliminate.get_or_insert_with(|| rounds_to_eliminate(wanted)))
         };
-        let Some(reached) =
-            bicgstab(triangles, &mut self.vectors, scale, wanted.reduction.max(1e-13), patience, may_go_on)?
+        let Some(reached) = bicgstab(triangles, &mut self.vectors, scale, reduction, patience, may_go_on)?
         else {
             return self.eliminate(wanted, values, watch);
         };
@@ -160,7 +162,7 @@ fn bicgstab(
     scale: f64,
     reduction: f64,
     patience: usize,
-    mut may_go_on: impl FnMut(usize) -> Result<bool>,
+    mut may_go_on: impl FnMut(usize, f64) -> Result<bool>,
 ) -> Result<Option<f64>> {
     let states = r.len();
     let [initial] = update(
@@ -181,7 +183,7 @@ fn bicgstab(
     // The iterate goes to `t`, and `x` takes its place, so that keeping the best needs no copy.
     let mut x_is_best = false;
     for round in 0.. {
-        if !may_go_on(round)? {
+        if !may_go_on(round, (least / initial).sqrt())? {
             return Ok(None);
         }
         if rho == 0.0 {
