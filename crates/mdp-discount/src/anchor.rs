@@ -28,7 +28,7 @@ pub(crate) fn find(chain: &Bellman, watch: Watch) -> Result<usize> {
     let Some(order) = Ordering::of(&mortal, &all).filter(|order| order.is_affordable(chain)) else {
         return Ok(guess);
     };
-    let factors = Factors::<f64>::new(&mortal, &all, order, &mut { Ordering::BUDGET }, watch)?;
+    let factors = Factors::in_doubles(&mortal, &all, order, watch)?;
     Ok(factors.map_or(guess, |factors| heaviest(&factors.solve_transposed(&vec![1.0; all.len()]))))
 }
 

@@ -241,6 +241,16 @@ impl<N: Number> Factors<N> {
 }
 
 impl Factors<f64> {
+    /// [`Factors::new`], with the whole budget.
+    pub(crate) fn in_doubles(
+        bellman: &Bellman,
+        choice: &[u32],
+        order: Ordering,
+        watch: Watch,
+    ) -> Result<Option<Self>> {
+        Self::new(bellman, choice, order, &mut { Ordering::BUDGET }, watch)
+    }
+
     /// Solves x = b + Wᵀ x.
     pub(crate) fn solve_transposed(&self, b: &[f64]) -> Vec<f64> {
         let mut x: Vec<f64> = self.order.states.iter().map(|&state| b[state as usize]).collect();

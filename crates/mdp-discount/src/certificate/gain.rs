@@ -3,7 +3,7 @@
 //! Adding W h − h(s) to the rewards changes no policy's long-run mean. So for any h, no policy's mean is above the
 //! largest such reward, and the greedy policy's is not below the least of its own.
 
-use mdp_core::engine::Bellman;
+use mdp_core::engine::{Bellman, sum};
 
 use super::shaping::shaped;
 
@@ -51,11 +51,8 @@ impl<'a> GainBounds<'a> {
 
     /// Whether rounding accounts for nearly all of the distance between the bounds, so that no h can narrow it.
     pub(crate) fn are_at_their_floor(&self) -> bool {
-        let best =
-            |state| self.shaped.pairs(state).map(|pair| self.shaped.rewards()[pair]).fold(f64::MIN, f64::max);
-        let (least, greatest) = (0..self.shaped.state_count())
-            .map(best)
-            .fold((f64::MAX, f64::MIN), |(least, greatest), best| (least.min(best), greatest.max(best)));
+        let best = |state| sum::greatest(&self.shaped.rewards()[self.shaped.pairs(state)]);
+        let (least, greatest) = sum::range(&(0..self.shaped.state_count()).map(best).collect::<Vec<_>>());
         greatest - least <= (self.high - self.low) / 100.0
     }
 

@@ -54,7 +54,7 @@ struct Eliminated {
 
 fn in_doubles(chain: &Bellman, choice: &[u32], watch: Watch) -> Result<Option<Eliminated>> {
     let Some(order) = Ordering::of(chain, choice) else { return Ok(None) };
-    let Some(factors) = Factors::<f64>::new(chain, choice, order, &mut { Ordering::BUDGET }, watch)? else {
+    let Some(factors) = Factors::in_doubles(chain, choice, order, watch)? else {
         return Ok(None);
     };
     let (values, underflowed) = factors.solve(|state| chain.rewards()[state]);

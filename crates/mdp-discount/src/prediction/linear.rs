@@ -86,7 +86,7 @@ impl<'a> Linear<'a> {
     pub(super) fn factor(&mut self) -> Result<bool> {
         let Way::Krylov(order) = &mut self.way else { return Ok(false) };
         let Some(order) = order.take() else { return Ok(false) };
-        let factors = Factors::new(&self.chain, &self.pairs(), order, &mut { Ordering::BUDGET }, self.watch)?;
+        let factors = Factors::in_doubles(&self.chain, &self.pairs(), order, self.watch)?;
         Ok(factors.map(|factors| self.way = Way::Factored(factors)).is_some())
     }
 

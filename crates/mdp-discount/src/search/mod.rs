@@ -337,7 +337,7 @@ fn eliminate(
     watch: Watch,
 ) -> Result<Option<Vec<f64>>> {
     let Some(order) = Ordering::of(bellman, choice) else { return Ok(None) };
-    let factors = Factors::<f64>::new(bellman, choice, order, &mut { Ordering::BUDGET }, watch)?;
+    let factors = Factors::in_doubles(bellman, choice, order, watch)?;
     Ok(factors.map(|factors| factors.solve(b).0))
 }
 
